@@ -1,0 +1,35 @@
+use std::{fmt, io, io::Write, process::ExitCode};
+
+use crate::printable;
+
+/// A failure whose cause the command has already printed.
+#[derive(Debug)]
+pub struct Reported;
+
+impl fmt::Display for Reported {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("see above")
+    }
+}
+
+impl std::error::Error for Reported {}
+
+/// Prints a command's error, if it has one, and gives its exit status. A closed pipe ends it quietly.
+pub fn finish(outcome: anyhow::Result<()>) -> ExitCode {
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    if error.downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    // There is nowhere to report that standard error is closed.
+    let _ = match error.downcast_ref::<resreq::Diagnostic>() {
+        _ if error.is::<Reported>() => Ok(()),
+        Some(diagnostic) => writeln!(io::stderr(), "{}", diagnostic.as_error()),
+        None => writeln!(io::stderr(), "error: {}", printable(&format!("{error:#}"))),
+    };
+    ExitCode::FAILURE
+}
+
+/// Sends a daemon's log to standard error.
+pub fn start_log() {
+    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
+}

@@ -1,0 +1,166 @@
+//! What each column means, and the kind of each resource that nothing declares.
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use model::{Better, Kind, Resource, ResourceId, Schema, builtin};
+
+use super::{
+    Grid, Source,
+    cells::{self, DecimalMark},
+};
+use crate::Error;
+
+/// A grid whose header is understood.
+pub struct Table {
+    pub grid: Grid,
+    pub host: usize,
+    /// The column that lists Booleans.
+    pub booleans: Option<usize>,
+    pub resources: Vec<(usize, ResourceId)>,
+    pub mark: DecimalMark,
+}
+
+/// A column whose resource is not in the schema yet.
+struct Undeclared {
+    table: usize,
+    column: usize,
+    traits: Traits,
+}
+
+/// What a header such as `temp:increasing:dynamic` says of its resource.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Traits {
+    pub kind: Option<Kind>,
+    pub increasing: bool,
+    pub dynamic: bool,
+}
+
+const KINDS: [(&str, Kind); 3] = [("number", Kind::Number), ("string", Kind::String), ("boolean", Kind::Boolean)];
+
+impl Traits {
+    fn split(header: &str) -> (&str, Traits) {
+        let (mut name, mut traits) = (header, Traits::default());
+        while let Some((before, word)) = name.rsplit_once(':') {
+            match (word, KINDS.iter().find(|(spelling, _)| *spelling == word)) {
+                (_, Some(&(_, kind))) => traits.kind = Some(kind),
+                ("increasing", _) => traits.increasing = true,
+                ("dynamic", _) => traits.dynamic = true,
+                _ => break,
+            }
+            name = before;
+        }
+        (name, traits)
+    }
+
+    pub fn header(self, name: &str) -> String {
+        let kind = KINDS.iter().find(|(_, kind)| Some(*kind) == self.kind).map(|(spelling, _)| *spelling);
+        [Some(name), kind, self.increasing.then_some("increasing"), self.dynamic.then_some("dynamic")]
+            .into_iter()
+            .flatten()
+            .join(":")
+    }
+}
+
+/// A header as a resource name: `GPU count` is `GPU_count`.
+fn as_name(header: &str) -> String {
+    header.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty()).join("_")
+}
+
+pub fn is_host_header(header: &str) -> bool {
+    header.len() < 16
+        && ["host", "hostname", "host_name", "hname"].contains(&as_name(header).to_ascii_lowercase().as_str())
+}
+
+pub fn settle(grids: Vec<Grid>, schema: &mut Schema) -> Result<Vec<Table>, Error> {
+    let (mut tables, mut undeclared) = (Vec::new(), IndexMap::<String, Vec<Undeclared>>::new());
+    for grid in grids {
+        let host = grid.header.iter().position(|header| is_host_header(header)).unwrap_or(0);
+        let booleans = grid.header.iter().position(|header| header.eq_ignore_ascii_case("resources"));
+        let mut table = Table { mark: DecimalMark::of(&grid), host, booleans, resources: Vec::new(), grid };
+        let mut seen = ahash::AHashSet::new();
+        for (column, header) in
+            table.grid.header.iter().enumerate().filter(|(column, _)| *column != host && Some(*column) != booleans)
+        {
+            let fault = |message: String| table.grid.header_place.error(format!("column {}: {message}", column + 1));
+            let (name, traits) = Traits::split(header);
+            let name = as_name(name);
+            // An unnamed first column is a spreadsheet's or a data frame's row numbers.
+            if name.is_empty() && (column == 0 || values(&table.grid, column).next().is_none()) {
+                continue;
+            }
+            if !Schema::is_name(&name) {
+                return Err(fault(format!("`{header}` cannot name a resource; does the file have a header?")));
+            }
+            let known = if traits == Traits::default() {
+                find_in_any_case(schema, &name, &table.grid.header)
+            } else {
+                schema.find(&name)
+            };
+            if known == Some(builtin::HNAME)
+                || !seen.insert(known.map_or(name.clone(), |id| schema[id].name.to_string()))
+            {
+                return Err(fault(format!("`{header}` repeats an earlier column")));
+            }
+            match known {
+                Some(id) => table.resources.push((column, id)),
+                None => undeclared.entry(name).or_default().push(Undeclared { table: tables.len(), column, traits }),
+            }
+        }
+        tables.push(table);
+    }
+    for (name, columns) in undeclared {
+        let id = schema
+            .add(infer(&name, &columns, &tables)?)
+            .map_err(|error| tables[columns[0].table].grid.header_place.error(error))?;
+        columns.iter().for_each(|column| tables[column.table].resources.push((column.column, id)));
+    }
+    // `lsinfo` does not say which resources are load, but `lsload` shows them.
+    for (_, id) in tables.iter().filter(|table| table.grid.source == Source::Lsload).flat_map(|table| &table.resources)
+    {
+        schema.site_resource_mut(*id).into_iter().for_each(|resource| resource.dynamic = true);
+    }
+    Ok(tables)
+}
+
+/// `MEM` is `mem`, unless `mem` has a column of its own.
+fn find_in_any_case(schema: &Schema, name: &str, header: &[String]) -> Option<ResourceId> {
+    let alike = || schema.iter().find(|(_, resource)| resource.name.eq_ignore_ascii_case(name)).map(|(id, _)| id);
+    let is_free = |id: &ResourceId| !header.iter().any(|other| schema[*id].name == other);
+    schema.find(name).or_else(|| schema.find(&name.to_ascii_lowercase()).or_else(alike).filter(is_free))
+}
+
+/// The cells of a column that are not unknown, each with its row.
+fn values(grid: &Grid, column: usize) -> impl Iterator<Item = (&super::Row, &str)> {
+    grid.rows.iter().filter_map(move |row| Some((row, row.cells.get(column).filter(|cell| !cells::is_unknown(cell))?)))
+}
+
+fn infer(name: &str, columns: &[Undeclared], tables: &[Table]) -> Result<Resource, Error> {
+    let (mut numbers, mut words, mut first_word) = (0, 0, None);
+    for Undeclared { table, column, .. } in columns {
+        for (row, cell) in values(&tables[*table].grid, *column) {
+            if cells::is_number(cell) {
+                numbers += 1;
+            } else {
+                words += 1;
+                first_word.get_or_insert((&tables[*table].grid, row, cell));
+            }
+        }
+    }
+    let kind = match (columns.iter().find_map(|column| column.traits.kind), first_word) {
+        (Some(kind), _) => kind,
+        (None, Some((grid, row, cell))) if numbers > words => {
+            let way_out = format!("correct it, or head the column `{name}:string`");
+            return Err(grid
+                .place(row)
+                .error(format!("`{name}` is `{cell:.80}` here but a number in {numbers} other rows: {way_out}")));
+        }
+        (None, Some(_)) => Kind::String,
+        (None, None) => Kind::Number,
+    };
+    let mut resource =
+        Resource { dynamic: columns.iter().any(|column| column.traits.dynamic), ..Resource::new(name, kind) };
+    if columns.iter().any(|column| column.traits.increasing) {
+        resource.better = Better::Less;
+    }
+    Ok(resource)
+}

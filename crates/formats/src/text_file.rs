@@ -1,0 +1,99 @@
+use std::{
+    fmt,
+    fs::File,
+    io::{self, Read},
+    path::Path,
+    sync::Arc,
+};
+
+/// The largest file that is read.
+const MAX_BYTES: u64 = 1 << 30;
+
+/// A fault in a file.
+#[derive(Clone, Debug)]
+pub struct Error {
+    /// The file's name.
+    pub file: Arc<str>,
+    /// The line, from 1, if the fault has one.
+    pub line: Option<usize>,
+    /// The cause.
+    pub message: String,
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(f, "{}:{line}: {:.1000}", self.file, self.message),
+            None => write!(f, "{}: {:.1000}", self.file, self.message),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// A line of a file.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Place {
+    pub file: Arc<str>,
+    pub line: usize,
+}
+
+impl Place {
+    pub fn error(&self, message: impl fmt::Display) -> Error {
+        Error { file: self.file.clone(), line: Some(self.line), message: message.to_string() }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+/// A whole file as text, with `\n` at the end of each line.
+#[derive(Debug)]
+pub struct TextFile {
+    /// What errors call it.
+    pub name: Arc<str>,
+    /// The contents. Bytes that are not UTF-8, or UTF-16 after a byte-order mark, have become U+FFFD.
+    pub text: String,
+}
+
+impl TextFile {
+    /// Reads a file, or standard input if it is called `-`.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let is_input = path == Path::new("-");
+        let name: Arc<str> = if is_input { "standard input".into() } else { path.to_string_lossy().into() };
+        let mut bytes = Vec::new();
+        let mut read = |from: &mut dyn Read| from.take(MAX_BYTES + 1).read_to_end(&mut bytes);
+        let read =
+            if is_input { read(&mut io::stdin()) } else { File::open(path).and_then(|mut file| read(&mut file)) };
+        let failure = |message| Error { file: name.clone(), line: None, message };
+        if read.map_err(|cause| failure(cause.to_string()))? as u64 > MAX_BYTES {
+            return Err(failure("a file has at most 1 GB".into()));
+        }
+        if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\x1f\x8b") {
+            return Err(failure("this is a workbook or a compressed file: save it as CSV or plain text".into()));
+        }
+        Ok(TextFile::new(name, &encoding_rs::UTF_8.decode(&bytes).0))
+    }
+
+    /// Text that is already in memory.
+    pub fn new(name: impl Into<Arc<str>>, text: &str) -> Self {
+        let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into() };
+        TextFile { name: name.into(), text }
+    }
+
+    /// Each line that is neither blank nor a `#` comment, with its number.
+    pub fn content_lines(&self) -> impl Iterator<Item = (usize, &str)> {
+        (1..).zip(self.text.lines()).filter(|(_, line)| line.trim_start().starts_with(|c| c != '#'))
+    }
+
+    pub(crate) fn place(&self, line: usize) -> Place {
+        Place { file: self.name.clone(), line }
+    }
+
+    pub(crate) fn error(&self, message: impl fmt::Display) -> Error {
+        Error { file: self.name.clone(), line: None, message: message.to_string() }
+    }
+}

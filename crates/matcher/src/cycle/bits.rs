@@ -1,0 +1,116 @@
+//! Vector kernels on bitsets. Each is written once, for whatever width the processor has.
+
+use fearless_simd::{Simd, prelude::*, u64x8};
+
+pub const BLOCK_HOSTS: usize = 512;
+
+/// The bits of 512 hosts: one cache line.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(align(64))]
+pub struct Block(pub [u64; 8]);
+
+impl Block {
+    pub const EMPTY: Block = Block([0; 8]);
+
+    #[inline(always)]
+    pub fn load<S: Simd>(&self, simd: S) -> u64x8<S> {
+        u64x8::load_array_ref(simd, &self.0)
+    }
+
+    #[inline(always)]
+    pub fn store<S: Simd>(&mut self, bits: u64x8<S>) {
+        bits.store_array(&mut self.0);
+    }
+}
+
+#[inline(always)]
+pub fn word_of(blocks: &mut [Block], word: usize) -> &mut u64 {
+    &mut blocks[word / 8].0[word % 8]
+}
+
+/// ANDs `bits_of(block)` into each block, and says whether any bit is left.
+#[inline(always)]
+pub fn narrow<S: Simd>(simd: S, blocks: &mut [Block], bits_of: impl Fn(usize) -> u64x8<S>) -> bool {
+    let mut any = u64x8::splat(simd, 0);
+    for (index, block) in blocks.iter_mut().enumerate() {
+        let kept = block.load(simd) & bits_of(index);
+        any |= kept;
+        block.store(kept);
+    }
+    any.simd_ne(u64x8::splat(simd, 0)).any_true()
+}
+
+#[inline(always)]
+pub fn count<S: Simd>(simd: S, blocks: &[Block]) -> u32 {
+    let mut sums = u64x8::splat(simd, 0);
+    for block in blocks {
+        sums += block.load(simd).count_ones();
+    }
+    sums.reduce_sum() as u32
+}
+
+/// Clears the first `unwanted` set bits.
+#[inline(always)]
+pub fn drop_first(blocks: &mut [Block], mut unwanted: usize) {
+    for word in blocks.iter_mut().flat_map(|block| &mut block.0) {
+        let Some(left) = unwanted.checked_sub(word.count_ones() as usize) else {
+            return (0..unwanted).for_each(|_| *word &= *word - 1);
+        };
+        (*word, unwanted) = (0, left);
+    }
+}
+
+/// Calls `found` with the place of each of the first `wanted` set bits, and clears them.
+///
+/// It walks a mask of the words that are not empty, so that no branch depends on where the bits lie.
+#[inline(always)]
+pub fn take_first<S: Simd>(simd: S, blocks: &mut [Block], mut wanted: usize, mut found: impl FnMut(usize)) {
+    for (blocks, first) in blocks.chunks_mut(8).zip((0..).step_by(8 * BLOCK_HOSTS)) {
+        let mut occupied = 0;
+        for (index, block) in blocks.iter().enumerate() {
+            occupied |= block.load(simd).simd_ne(u64x8::splat(simd, 0)).to_bitmask() << (8 * index);
+        }
+        while occupied != 0 && wanted > 0 {
+            let index = occupied.trailing_zeros() as usize;
+            let word = word_of(blocks, index);
+            found(first + index * 64 + word.trailing_zeros() as usize);
+            *word &= *word - 1;
+            occupied &= occupied.wrapping_sub(u64::from(*word == 0));
+            wanted -= 1;
+        }
+        if wanted == 0 {
+            break;
+        }
+    }
+}
+
+/// Transposes eight 64 × 64 bit matrices at once: bit `b` of word `w` of row `r` trades places with bit `r` of word
+/// `w` of row `b`.
+#[inline(always)]
+pub fn transpose<S: Simd>(simd: S, rows: &mut [Block; 64]) {
+    // Three of the six rounds at a time, on eight rows, which stay in registers.
+    for (stride, masks) in [
+        (8, [u64::MAX >> 32, 0x0000_ffff_0000_ffff, 0x00ff_00ff_00ff_00ff]),
+        (1, [u64::MAX / 17, u64::MAX / 5, u64::MAX / 3]),
+    ] {
+        for set in 0..8 {
+            let first = if stride == 8 { set } else { 8 * set };
+            let mut held = [u64x8::splat(simd, 0); 8];
+            for (index, row) in held.iter_mut().enumerate() {
+                *row = rows[first + index * stride].load(simd);
+            }
+            for (distance, mask) in [4, 2, 1].into_iter().zip(masks) {
+                for pair in 0..4 {
+                    let low = pair / distance * 2 * distance + pair % distance;
+                    let shift = (distance * stride) as u32;
+                    let swapped = (held[low] >> shift ^ held[low + distance]) & mask;
+                    held[low + distance] ^= swapped;
+                    held[low] ^= swapped << shift;
+                }
+            }
+            for (index, row) in held.into_iter().enumerate() {
+                rows[first + index * stride].store(row);
+            }
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! Numbers computed for a strip of hosts at a time. A truth is 1 or 0, and unknown is NaN.
+
+use fearless_simd::{Level, dispatch};
+use model::{
+    Column, Dictionary, HostIndex, HostSet, Kind, ResourceId, Schema, Snapshot, Text, Units, builtin, cell, run_queue,
+};
+use resreq::{Comparison, Condition, Literal, Quantity};
+
+/// The most hosts in a strip. Strips start at multiples of it.
+pub const STRIP: usize = 512;
+
+/// What a ladder's thresholds are compared with.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Source {
+    Quantity(Quantity),
+    Available,
+    NoExclusiveBut(Vec<Text>),
+}
+
+impl Source {
+    pub fn truth(condition: Condition) -> Self {
+        Source::Quantity(Quantity::Truth(Box::new(condition)))
+    }
+
+    /// The dynamic resources that it reads.
+    pub fn load_resources(&self, schema: &Schema) -> Vec<ResourceId> {
+        let mut found = Vec::new();
+        match self {
+            Source::Available => found.push(builtin::STATUS),
+            Source::NoExclusiveBut(_) => {}
+            Source::Quantity(quantity) => {
+                quantity.any_name(&mut |name, _| {
+                    found.extend(schema.find(name).filter(|&id| schema[id].dynamic));
+                    false
+                });
+            }
+        }
+        found
+    }
+}
+
+/// The value that a select sees for `quantity` on each host, or NaN.
+pub fn measure(snapshot: &Snapshot, units: Units, quantity: &Quantity) -> Vec<f64> {
+    let mut values = vec![0.0; snapshot.host_count()];
+    for (index, out) in values.chunks_mut(STRIP).enumerate() {
+        Strip { snapshot, units, level: Level::new(), start: index * STRIP }.quantity(quantity, out);
+    }
+    values
+}
+
+/// The hosts from `start`, as many as the output holds.
+#[derive(Clone, Copy)]
+pub struct Strip<'a> {
+    pub snapshot: &'a Snapshot,
+    pub units: Units,
+    pub level: Level,
+    pub start: usize,
+}
+
+#[inline(always)]
+fn truth(is_true: bool) -> f64 {
+    if is_true { 1.0 } else { 0.0 }
+}
+
+impl Strip<'_> {
+    pub fn source(self, source: &Source, out: &mut [f64]) {
+        match source {
+            Source::Quantity(quantity) => self.quantity(quantity, out),
+            Source::Available => self.map(builtin::STATUS, out, |status| truth(status != Dictionary::UNAVAIL)),
+            Source::NoExclusiveBut(named) => {
+                out.fill(1.0);
+                for ((_, resource), column) in self.snapshot.schema().iter().zip(&self.snapshot.roster.columns) {
+                    if let (true, Column::Feature { exclusive, .. }) =
+                        (resource.exclusive && !named.contains(&resource.name), column)
+                    {
+                        self.combine(out, |kept| self.members(exclusive, true, kept), |open, kept| open * (1.0 - kept));
+                    }
+                }
+            }
+        }
+    }
+
+    /// A resource as an order reads it.
+    pub fn sort_value(self, resource: ResourceId, out: &mut [f64]) {
+        self.resource(resource, out);
+        if builtin::RUN_QUEUES.contains(&resource) {
+            self.update(out, self.cells(builtin::CPUF), run_queue::normalised);
+        }
+    }
+
+    fn resource(self, resource: ResourceId, out: &mut [f64]) {
+        let per_megabyte = 1.0 / self.units.of(resource).unwrap_or(1.0);
+        self.map(resource, out, |megabytes| megabytes * per_megabyte);
+        if builtin::RUN_QUEUES.contains(&resource) {
+            self.update(out, self.cells(builtin::NCPUS), run_queue::effective);
+        }
+    }
+
+    fn quantity(self, quantity: &Quantity, out: &mut [f64]) {
+        match quantity {
+            Quantity::Constant(number) => out.fill(number.get()),
+            Quantity::Resource(name) => self.resource(self.id(name), out),
+            Quantity::Negated(inner) => {
+                self.quantity(inner, out);
+                out.iter_mut().for_each(|value| *value = -*value);
+            }
+            Quantity::Chain(first, rest) => {
+                self.quantity(first, out);
+                for (operation, operand) in rest {
+                    self.combine(out, |values| self.quantity(operand, values), |a, b| operation.apply(a, b));
+                }
+            }
+            Quantity::Truth(condition) => self.condition(condition, out),
+        }
+    }
+
+    fn condition(self, condition: &Condition, out: &mut [f64]) {
+        match condition {
+            Condition::Constant(value) | Condition::Anything { wanted: value, .. } => out.fill(truth(*value)),
+            Condition::Flag { resource, wanted } | Condition::Defined { resource, wanted } => {
+                let id = self.id(resource);
+                match (&self.snapshot.roster.columns[id.index()], condition) {
+                    (Column::Feature { hosts, .. }, _) => self.members(hosts, *wanted, out),
+                    (_, Condition::Flag { .. }) => self.map(id, out, |flag| if *wanted { flag } else { 1.0 - flag }),
+                    _ if self.snapshot.schema()[id].kind == Kind::Boolean => {
+                        self.map(id, out, |flag| truth((flag > 0.0) == *wanted))
+                    }
+                    _ => self.map(id, out, |value| truth(cell::is_given(value) == *wanted)),
+                }
+            }
+            Condition::Text { resource, comparison, value: Literal::Text(text) } => {
+                self.text(self.id(resource), *comparison, text, out)
+            }
+            Condition::Text { value: Literal::Local, .. } => out.fill(cell::UNKNOWN),
+            Condition::Compare { left, comparison, right } => {
+                self.quantity(left, out);
+                let compare =
+                    |a: f64, b| a.partial_cmp(&b).map_or(cell::UNKNOWN, |ordering| truth(comparison.accepts(ordering)));
+                self.combine(out, |values| self.quantity(right, values), compare);
+            }
+            Condition::All(members) | Condition::Any(members) => {
+                // One member with the deciding value settles it; otherwise an unknown one makes it unknown.
+                let deciding = truth(matches!(condition, Condition::Any(_)));
+                out.fill(1.0 - deciding);
+                for member in members {
+                    let join = |so_far: f64, next: f64| {
+                        if next == deciding || (next.is_nan() && so_far != deciding) { next } else { so_far }
+                    };
+                    self.combine(out, |values| self.condition(member, values), join);
+                }
+            }
+        }
+    }
+
+    fn text(self, resource: ResourceId, comparison: Comparison, text: &str, out: &mut [f64]) {
+        let strings = &self.snapshot.strings;
+        if resource == builtin::HNAME {
+            let text = text.to_ascii_lowercase();
+            for (value, host) in out.iter_mut().zip(self.start as u32..) {
+                *value = truth(comparison.accepts(self.snapshot.name(HostIndex(host)).folded().cmp(&text)));
+            }
+        } else if matches!(comparison, Comparison::Equal | Comparison::Different) {
+            let (wanted, is_equal) = (strings.cell(text).unwrap_or(cell::UNKNOWN), comparison == Comparison::Equal);
+            self.map(resource, out, |cell| if cell.is_nan() { cell } else { truth((cell == wanted) == is_equal) });
+        } else {
+            let compare = |value: &str| truth(comparison.accepts(value.cmp(text)));
+            self.map(resource, out, |cell| strings.text(cell).map_or(cell::UNKNOWN, compare));
+        }
+    }
+
+    fn id(self, name: &str) -> ResourceId {
+        self.snapshot.schema().find(name).expect("requirements are read with the snapshot's schema")
+    }
+
+    fn cells(&self, resource: ResourceId) -> &[f64] {
+        &self.snapshot.cells(resource)[self.start..]
+    }
+
+    fn members(self, hosts: &HostSet, wanted: bool, out: &mut [f64]) {
+        dispatch!(self.level, _simd => {
+            for (values, &word) in out.chunks_mut(64).zip(&hosts.words()[self.start / 64..]) {
+                let word = if wanted { word } else { !word };
+                values.iter_mut().enumerate().for_each(|(bit, value)| *value = truth(word >> bit & 1 == 1));
+            }
+        });
+    }
+
+    #[inline(always)]
+    fn map(self, resource: ResourceId, out: &mut [f64], of_cell: impl Fn(f64) -> f64) {
+        self.update(out, self.cells(resource), |_, cell| of_cell(cell));
+    }
+
+    #[inline(always)]
+    fn combine(self, out: &mut [f64], operand: impl FnOnce(&mut [f64]), operation: impl Fn(f64, f64) -> f64) {
+        let values = &mut [0.0; STRIP][..out.len()];
+        operand(values);
+        self.update(out, values, operation);
+    }
+
+    #[inline(always)]
+    fn update(self, out: &mut [f64], operands: &[f64], operation: impl Fn(f64, f64) -> f64) {
+        dispatch!(self.level, _simd => {
+            for (value, &operand) in out.iter_mut().zip(operands) {
+                *value = operation(*value, operand);
+            }
+        });
+    }
+}

@@ -1,0 +1,25 @@
+//! The vocabulary that every other crate shares.
+//!
+//! A [`Snapshot`] stores a cluster by column, and every cell is an `f64`: a number is itself, a string is its
+//! place in the [`Dictionary`], and unknown is NaN. One representation means one kind of row in shared memory and
+//! one set of kernels in the matcher, and every comparison with an unknown cell is false for free.
+
+pub mod builtin;
+pub mod cell;
+mod dictionary;
+mod host;
+mod host_set;
+pub mod run_queue;
+mod schema;
+mod snapshot;
+mod units;
+mod value;
+
+pub use compact_str::CompactString as Text;
+pub use dictionary::Dictionary;
+pub use host::{Host, HostIndex, HostName, HostNameError};
+pub use host_set::{HostSet, ones};
+pub use schema::{Better, Kind, Resource, ResourceId, Schema, SchemaError, nearest};
+pub use snapshot::{Column, Roster, Snapshot};
+pub use units::{Units, megabytes_in, split_suffix};
+pub use value::{MAX_TEXT_BYTES, Value};

@@ -1,0 +1,212 @@
+use std::{fmt, ops::Index};
+
+use ahash::AHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::{Text, builtin};
+
+const MAX_RESOURCES: usize = 16_384;
+const MAX_NAME_BYTES: usize = 128;
+
+/// A resource's place in its schema.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ResourceId(pub(crate) u32);
+
+impl ResourceId {
+    /// The place as a subscript.
+    #[inline(always)]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+
+    /// Whether it is one of [`builtin`].
+    pub fn is_builtin(self) -> bool {
+        self.index() < builtin::COUNT
+    }
+}
+
+/// What a resource's values are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    /// True or false.
+    Boolean,
+    /// An `f64`.
+    Number,
+    /// Text, compared byte by byte.
+    String,
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Kind::Boolean => "Boolean",
+            Kind::Number => "number",
+            Kind::String => "string",
+        })
+    }
+}
+
+/// Which values of a number are the good ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Better {
+    /// LSF's "decreasing": it falls as the host gets busy, like `mem`.
+    More,
+    /// LSF's "increasing", like `ut`.
+    Less,
+    /// It has no direction.
+    Neither,
+}
+
+/// The definition of one resource.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resource {
+    /// Its name in requirements.
+    pub name: Text,
+    /// What its values are.
+    pub kind: Kind,
+    /// Which values are the good ones.
+    pub better: Better,
+    /// Whether it changes from report to report.
+    pub dynamic: bool,
+    /// Whether `rusage` may reserve it.
+    pub consumable: bool,
+    /// Whether some host is kept for requirements that name it.
+    pub exclusive: bool,
+    /// What it is, for people.
+    pub description: Text,
+}
+
+impl Resource {
+    /// A static resource. A number is consumable, and more of it is better.
+    pub fn new(name: &str, kind: Kind) -> Self {
+        let is_number = kind == Kind::Number;
+        Resource {
+            name: name.into(),
+            kind,
+            better: if is_number { Better::More } else { Better::Neither },
+            dynamic: false,
+            consumable: is_number,
+            exclusive: false,
+            description: Text::default(),
+        }
+    }
+
+    /// Whether it is a static Boolean, which hosts hold as one bit.
+    pub fn is_feature(&self) -> bool {
+        self.kind == Kind::Boolean && !self.dynamic
+    }
+
+    /// Whether it is a dynamic number.
+    pub fn is_load_index(&self) -> bool {
+        self.kind == Kind::Number && self.dynamic
+    }
+}
+
+/// Why a resource cannot be added to a schema.
+#[derive(Debug, thiserror::Error)]
+pub enum SchemaError {
+    /// No requirement could spell the name.
+    #[error("`{0}` cannot name a resource: use up to {MAX_NAME_BYTES} letters, digits and `_`, and no digit first")]
+    Name(Text),
+    /// The name is in use.
+    #[error("there is already a resource called `{0}`")]
+    Taken(Text),
+    /// The schema is full.
+    #[error("a cluster has at most {MAX_RESOURCES} resources")]
+    Full,
+}
+
+/// A cluster's resources: the [`builtin`] ones, then the site's.
+#[derive(Clone, Debug)]
+pub struct Schema {
+    resources: Vec<Resource>,
+    ids: AHashMap<Text, ResourceId>,
+}
+
+impl Default for Schema {
+    fn default() -> Self {
+        let resources = builtin::resources().to_vec();
+        let names = resources.iter().zip(0..).map(|(resource, id)| (resource.name.clone(), ResourceId(id)));
+        let ids = builtin::ALIASES.into_iter().map(|(alias, id)| (alias.into(), id)).chain(names).collect();
+        Schema { resources, ids }
+    }
+}
+
+impl Schema {
+    /// Adds a site resource.
+    pub fn add(&mut self, resource: Resource) -> Result<ResourceId, SchemaError> {
+        if !Self::is_name(&resource.name) {
+            return Err(SchemaError::Name(resource.name));
+        }
+        if self.ids.contains_key(&resource.name) {
+            return Err(SchemaError::Taken(resource.name));
+        }
+        if self.resources.len() == MAX_RESOURCES {
+            return Err(SchemaError::Full);
+        }
+        let id = ResourceId(self.resources.len() as u32);
+        self.ids.insert(resource.name.clone(), id);
+        self.resources.push(resource);
+        Ok(id)
+    }
+
+    /// Whether a resource could have this name.
+    pub fn is_name(name: &str) -> bool {
+        name.len() <= MAX_NAME_BYTES
+            && name.starts_with(|c: char| !c.is_ascii_digit())
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    }
+
+    /// The definition of a site resource, to refine. Its name must stay.
+    pub fn site_resource_mut(&mut self, id: ResourceId) -> Option<&mut Resource> {
+        self.resources.get_mut(id.index()).filter(|_| !id.is_builtin())
+    }
+
+    /// The resource with this name or alias.
+    pub fn find(&self, name: &str) -> Option<ResourceId> {
+        self.ids.get(name).copied()
+    }
+
+    /// The resource here with the name and kind of one from another schema.
+    pub fn counterpart(&self, other: &Resource) -> Option<ResourceId> {
+        self.find(&other.name).filter(|&id| self[id].kind == other.kind)
+    }
+
+    /// Every resource, in id order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (ResourceId, &Resource)> + Clone {
+        self.resources.iter().enumerate().map(|(id, resource)| (ResourceId(id as u32), resource))
+    }
+
+    /// The ids of the resources that pass `test`.
+    pub fn ids(&self, test: impl Fn(&Resource) -> bool) -> Vec<ResourceId> {
+        self.iter().filter(|(_, resource)| test(resource)).map(|(id, _)| id).collect()
+    }
+
+    /// The resources that are not built in.
+    pub fn site_resources(&self) -> &[Resource] {
+        &self.resources[builtin::COUNT..]
+    }
+}
+
+impl PartialEq for Schema {
+    fn eq(&self, other: &Self) -> bool {
+        self.resources == other.resources
+    }
+}
+
+impl Index<ResourceId> for Schema {
+    type Output = Resource;
+
+    fn index(&self, id: ResourceId) -> &Resource {
+        &self.resources[id.index()]
+    }
+}
+
+/// The candidate that `word` is most likely a slip for, if any is close.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_ascii_lowercase();
+    let reach = (word.len() + 1) / 3;
+    let similar = candidates.into_iter().filter(|candidate| candidate.len().abs_diff(word.len()) <= reach);
+    let scored = similar.map(|candidate| (strsim::osa_distance(&word, &candidate.to_ascii_lowercase()), candidate));
+    scored.filter(|(slips, _)| *slips <= reach).min_by_key(|(slips, _)| *slips).map(|(_, candidate)| candidate)
+}

@@ -1,0 +1,39 @@
+use crate::{ResourceId, builtin};
+
+/// The megabytes in one `K`, `MB`, `GiB` and so on, in either case. Each step is 1024.
+pub fn megabytes_in(suffix: &str) -> Option<f64> {
+    let (letter, rest) = suffix.split_at_checked(1)?;
+    let step = ["K", "M", "G", "T", "P", "E", "Z"].iter().position(|known| known.eq_ignore_ascii_case(letter))?;
+    ["", "B", "iB"].iter().any(|tail| tail.eq_ignore_ascii_case(rest)).then(|| 1024f64.powi(step as i32 - 1))
+}
+
+/// Splits `16GB` into `16` and `GB`.
+pub fn split_suffix(text: &str) -> (&str, &str) {
+    text.split_at(text.trim_end_matches(|c: char| c.is_ascii_alphabetic()).len())
+}
+
+/// What a bare size in a requirement means, in megabytes. The tables always hold megabytes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Units {
+    /// For memory and swap: `LSF_UNIT_FOR_LIMITS`.
+    pub memory: f64,
+    /// For /tmp: the same under `LSF_ENABLE_TMP_UNIT`, otherwise 1.
+    pub tmp: f64,
+}
+
+impl Units {
+    /// The unit of a built-in size; other resources have none.
+    pub fn of(self, resource: ResourceId) -> Option<f64> {
+        match resource {
+            builtin::MEM | builtin::SWP | builtin::MAXMEM | builtin::MAXSWP => Some(self.memory),
+            builtin::TMP | builtin::MAXTMP => Some(self.tmp),
+            _ => None,
+        }
+    }
+}
+
+impl Default for Units {
+    fn default() -> Self {
+        Units { memory: 1.0, tmp: 1.0 }
+    }
+}

@@ -1,0 +1,41 @@
+//! `lim-agent import`
+
+use std::{path::PathBuf, sync::Arc};
+
+use anyhow::Result;
+use cli::{Align::Left, Cluster, Output, Table, plural};
+use formats::{TextFile, inventory};
+use itertools::Itertools;
+use model::Resource;
+use serde_json::json;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The files, joined by host name; `-` is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Print JSON Lines
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(cluster: &Cluster, arguments: &Arguments) -> Result<()> {
+    let files: Vec<_> = arguments.files.iter().map(|path| TextFile::read(path)).try_collect()?;
+    let inventory::Inventory { schema, hosts, columns } = inventory::read(&files, cluster.declared())?;
+    drop(files);
+    let (schema, host_count) = (Arc::new(schema), hosts.len());
+    table::import(&cluster.names, schema.clone(), hosts)?;
+
+    Output::with(arguments.json, |out| {
+        let mut table = Table::new([("COLUMN", Left), ("KIND", Left)]);
+        for resource in columns.iter().map(|&id| &schema[id]) {
+            out.record(&mut table, &cli::resource_json(resource), [&resource.name, &cli::kind_in_words(resource)])?;
+        }
+        out.table(&table)?;
+        let booleans = schema.site_resources().iter().filter(|resource| Resource::is_feature(resource)).count();
+        let name = cluster.names.cluster();
+        let summary =
+            format!("Imported {} and {} into cluster {name}.", plural(host_count, "host"), plural(booleans, "Boolean"));
+        Ok(out.either(&json!({"cluster": name, "hosts": host_count, "booleans": booleans}), summary)?)
+    })
+}

@@ -1,0 +1,166 @@
+//! `sched match`
+
+use std::{io::Write, num::NonZero, path::PathBuf, time::Instant};
+
+use anyhow::Result;
+use cli::{Cluster, Output, Reported};
+use formats::TextFile;
+use matcher::{BucketId, Buckets, Matcher, Matches, Options};
+use model::Snapshot;
+use resreq::order::Order;
+use serde::Serialize;
+use table::Reader;
+use workers::Workers;
+
+use crate::{cycle_stats::CycleStats, threads::Threads};
+
+/// Hosts beyond this many per requirement are found while printing, so that memory does not grow with `--top`.
+const LONGEST_HEAD: usize = 64;
+/// The lines that are held as trees at once.
+const LINES_PER_ROUND: usize = 512;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// One requirement a line; `-` is standard input
+    file: PathBuf,
+    /// How many of the best hosts to list, or `all`
+    #[arg(long, value_name = "K", default_value = "16", value_parser = top)]
+    top: usize,
+    #[command(flatten)]
+    threads: Threads,
+    /// Run the cycle this many times, each on a fresh snapshot, and print the last answer
+    #[arg(long, value_name = "N", default_value = "1")]
+    repeat: NonZero<u32>,
+    /// The submitting host: gives `local` its value, and adds LSF's default `type == local`
+    #[arg(long, value_name = "HOST")]
+    from: Option<String>,
+    /// Drop every order key after one whose values are nearly all different
+    #[arg(long)]
+    order_cutoff: bool,
+    /// Print each phase's time and the shared patterns on standard error
+    #[arg(long)]
+    stats: bool,
+}
+
+fn top(text: &str) -> Result<usize, &'static str> {
+    if text == "all" { Ok(usize::MAX) } else { text.parse().map_err(|_| "give a whole number, or `all`") }
+}
+
+/// One line of the file, or one part of a compound or alternative requirement.
+struct Request {
+    line: usize,
+    part: Option<usize>,
+    bucket: Result<BucketId, String>,
+}
+
+pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result<()> {
+    let file = TextFile::read(&arguments.file)?;
+    let lines: Vec<_> = file.content_lines().collect();
+    let mut reader = Reader::open(&cluster.names)?;
+    let workers = arguments.threads.start(reader.snapshot().host_count(), lines.len())?;
+    let mut stats = CycleStats::new(workers.threads());
+
+    let (requests, matcher) = workers.run(|| -> Result<_> {
+        let (mut requests, mut matcher) =
+            stats.reading(|| prepare(cluster, arguments, &lines, reader.snapshot(), &workers))?;
+        for _ in 0..arguments.repeat.get() {
+            let start = Instant::now();
+            if !matcher.fits(reader.refresh_roster()?) {
+                (requests, matcher) = prepare(cluster, arguments, &lines, reader.snapshot(), &workers)?;
+            }
+            let snapshot = reader.refresh_load(matcher.load_resources(), &workers)?;
+            let copied = Instant::now();
+            stats.add(start, copied, matcher.cycle(snapshot, &workers));
+        }
+        Ok((requests, matcher))
+    })?;
+
+    print(&requests, matcher.matches(), reader.snapshot(), arguments.top, out)?;
+    if arguments.stats {
+        out.stream.flush()?;
+        stats.print(matcher.matches(), reader.snapshot().host_count(), out.is_json)?;
+    }
+    // The process is about to end, and freeing all this piece by piece would only delay that.
+    std::mem::forget((matcher, reader));
+    if requests.iter().all(|request| request.bucket.is_ok()) { Ok(()) } else { Err(Reported.into()) }
+}
+
+fn prepare(
+    cluster: &Cluster,
+    arguments: &Arguments,
+    lines: &[(usize, &str)],
+    snapshot: &Snapshot,
+    workers: &Workers,
+) -> Result<(Vec<Request>, Matcher)> {
+    let context = cluster.context(snapshot, arguments.from.as_deref())?;
+    let (mut buckets, standard_order) =
+        (Buckets::new(snapshot.roster.schema.clone(), cluster.units), Order::standard());
+    let mut requests = Vec::with_capacity(lines.len());
+    for lines in lines.chunks(LINES_PER_ROUND) {
+        for (&(line, _), read) in lines.iter().zip(workers.map(lines, |(_, text)| resreq::read(text, &context))) {
+            match read {
+                Err(diagnostic) => requests.push(Request { line, part: None, bucket: Err(diagnostic.to_string()) }),
+                Ok(mut requirement) => {
+                    let mut parts = (!requirement.is_simple()).then_some(1..);
+                    requirement.for_each_part(|part| {
+                        let bucket = buckets.add(part.select.take(), part.order.as_ref().unwrap_or(&standard_order));
+                        requests.push(Request {
+                            line,
+                            part: parts.as_mut().and_then(Iterator::next),
+                            bucket: bucket.map_err(|error| error.to_string()),
+                        });
+                    });
+                }
+            }
+        }
+    }
+    let options =
+        Options { head: arguments.top.min(LONGEST_HEAD), order_cutoff: arguments.order_cutoff, ..Options::default() };
+    Ok((requests, Matcher::new(buckets, options)))
+}
+
+#[derive(Serialize)]
+struct Record<'a> {
+    line: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    part: Option<usize>,
+    #[serde(flatten)]
+    outcome: Outcome<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Outcome<'a> {
+    Answer { count: usize, hosts: &'a [&'a str] },
+    Fault { error: &'a str },
+}
+
+/// Prints each answer as it is found: a table that had to be measured first could take gigabytes.
+fn print(requests: &[Request], matches: Matches, snapshot: &Snapshot, top: usize, out: &mut Output) -> Result<()> {
+    if !out.is_json {
+        out.line("   LINE    COUNT  HOSTS")?;
+    }
+    let mut hosts = Vec::new();
+    for &Request { line, part, ref bucket } in requests {
+        hosts.clear();
+        let outcome = match bucket {
+            Err(error) => Outcome::Fault { error },
+            Ok(bucket) => {
+                hosts.extend(matches.hosts(*bucket).take(top).map(|host| snapshot.name(host).as_str()));
+                Outcome::Answer { count: matches.count(*bucket), hosts: &hosts }
+            }
+        };
+        if out.is_json {
+            out.json(&Record { line, part, outcome })?;
+            continue;
+        }
+        let label = part.map_or(line.to_string(), |part| format!("{line}.{part}"));
+        match outcome {
+            Outcome::Answer { count, hosts } => {
+                out.line(format!("{label:>7}  {count:>7}  {}", hosts.join(" ")).trim_end())?
+            }
+            Outcome::Fault { error } => out.line(format!("{label:>7}  {:>7}  error: {error}", "-"))?,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,25 @@
+//! How many threads a job is worth.
+
+use std::num::NonZero;
+
+use workers::Workers;
+
+/// A second thread pays from about here; docs/performance.md has the measurement.
+const WORK_PER_THREAD: usize = 1000;
+/// A host costs about this fraction of what a requirement does.
+const HOSTS_PER_REQUEST: usize = 8;
+
+#[derive(clap::Args)]
+pub struct Threads {
+    /// The most threads to use; a small job uses fewer [default: one per CPU]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+}
+
+impl Threads {
+    pub fn start(&self, hosts: usize, requests: usize) -> std::io::Result<Workers> {
+        let worthwhile = 1 + (requests + hosts / HOSTS_PER_REQUEST) / WORK_PER_THREAD;
+        let cpus = || std::thread::available_parallelism().map_or(1, NonZero::get);
+        Workers::new(if worthwhile == 1 { 1 } else { self.threads.map_or_else(cpus, usize::from).min(worthwhile) })
+    }
+}

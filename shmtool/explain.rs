@@ -1,0 +1,133 @@
+//! `shmtool explain`
+
+use anyhow::Result;
+use cli::{Align::*, Cluster, JsonObject, Output, Table, plural};
+use itertools::Itertools;
+use matcher::{Change, Explanation, Term};
+use model::{HostIndex, ResourceId, Snapshot, builtin};
+use resreq::Simple;
+use serde_json::json;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The requirement; several are merged. Put `--` before one that starts with a hyphen
+    #[arg(required = true, value_name = "RESREQ")]
+    requirements: Vec<String>,
+    /// The submitting host: gives `local` its value, and adds LSF's default `type == local`
+    #[arg(long, value_name = "HOST")]
+    from: Option<String>,
+    /// List each host with the first term that it fails, and its values
+    #[arg(long)]
+    hosts: bool,
+}
+
+pub fn run(cluster: &Cluster, snapshot: &Snapshot, arguments: &Arguments, out: &mut Output) -> Result<()> {
+    let requirement =
+        crate::normalize::read(&arguments.requirements, &cluster.context(snapshot, arguments.from.as_deref())?, false)?;
+    for (part, number) in requirement.parts().zip(1..) {
+        let explanation = matcher::explain(snapshot, cluster.units, part.select.clone())?;
+        let report = Report { snapshot, part, explanation, lists_hosts: arguments.hosts };
+        if out.is_json {
+            let mut record = report.json();
+            if !requirement.is_simple() {
+                record["part"] = number.into();
+            }
+            out.json(&record)?;
+        } else {
+            if !requirement.is_simple() {
+                out.line(format!("Part {number}:"))?;
+            }
+            report.print(out)?;
+        }
+    }
+    Ok(())
+}
+
+struct Report<'a> {
+    snapshot: &'a Snapshot,
+    part: &'a Simple,
+    explanation: Explanation,
+    lists_hosts: bool,
+}
+
+impl Report<'_> {
+    fn term(&self, place: usize) -> &Term {
+        &self.explanation.terms[place].term
+    }
+
+    fn first_failure(&self, host: HostIndex) -> Option<String> {
+        self.explanation.first_failures[host.index()].map(|place| self.term(place).to_string())
+    }
+
+    /// The resources whose values are listed for each host.
+    fn shown(&self) -> Vec<ResourceId> {
+        let named = self.part.resources().filter_map(|name| self.snapshot.schema().find(name));
+        [builtin::STATUS].into_iter().chain(named).filter(|&id| id != builtin::HNAME).unique().collect()
+    }
+
+    fn change_in_words(&self, change: &Change) -> String {
+        match (self.term(change.term), &change.relaxed) {
+            (term, Some(relaxed)) => format!("change `{term}` to `{relaxed}`"),
+            (Term::Available, _) => "bring back the hosts that are unavail".into(),
+            (Term::NoExclusiveBut(_), _) => "name the hosts' exclusive resource".into(),
+            (term, None) => format!("drop `{term}`"),
+        }
+    }
+
+    fn json(&self) -> serde_json::Value {
+        let Explanation { terms, matching, remedy, .. } = &self.explanation;
+        let terms = terms
+            .iter()
+            .map(|t| json!({"term": t.term.to_string(), "alone": t.alone, "first_to_fail": t.first_to_fail}));
+        let mut record = json!({
+            "hosts": self.snapshot.host_count(), "matching": matching, "terms": terms.collect_vec(), "resreq": self.part.to_string(),
+        });
+        if let Some(remedy) = remedy {
+            let change = |c: &Change| json!({"term": self.term(c.term).to_string(), "to": c.relaxed.as_ref().map(ToString::to_string)});
+            record["smallest_change"] =
+                json!({"changes": remedy.changes.iter().map(change).collect_vec(), "matching": remedy.hosts});
+        }
+        if self.lists_hosts {
+            let shown = self.shown();
+            let describe = |host| {
+                let value =
+                    |&id: &ResourceId| (self.snapshot.schema()[id].name.as_str(), self.snapshot.value(host, id));
+                let values = JsonObject(shown.iter().map(value).collect());
+                json!({"host": self.snapshot.name(host).as_str(), "fails": self.first_failure(host), "values": values})
+            };
+            record["host_list"] = self.snapshot.hosts().map(describe).collect();
+        }
+        record
+    }
+
+    fn print(&self, out: &mut Output) -> Result<()> {
+        let Explanation { terms, matching, remedy, .. } = &self.explanation;
+        out.line(self.part)?;
+        let mut table = Table::new([("HOSTS_ALONE", Right), ("FIRST_TO_FAIL", Right), ("TERM", Left)]);
+        terms.iter().for_each(|t| table.row([t.alone.to_string(), t.first_to_fail.to_string(), t.term.to_string()]));
+        out.table(&table)?;
+        out.line(format!("Matching: {matching} of {}.", plural(self.snapshot.host_count(), "host")))?;
+        if let Some(remedy) = remedy {
+            let changes = remedy.changes.iter().map(|change| self.change_in_words(change)).join(", and ");
+            out.line(format!("Smallest change: {changes}. That gives {}.", plural(remedy.hosts, "host")))?;
+        }
+        if self.lists_hosts {
+            let shown = self.shown();
+            let names = shown.iter().map(|&id| self.snapshot.schema()[id].name.as_str());
+            let mut table =
+                Table::new(["HOST"].into_iter().chain(names).chain(["FIRST_TO_FAIL"]).map(|heading| (heading, Left)));
+            for host in self.snapshot.hosts() {
+                let values = shown.iter().map(|&id| self.snapshot.value(host, id).to_string());
+                table.row(
+                    [self.snapshot.name(host).to_string()]
+                        .into_iter()
+                        .chain(values)
+                        .chain([self.first_failure(host).unwrap_or("-".into())]),
+                );
+            }
+            out.line("")?;
+            out.table(&table)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,85 @@
+//! `shmtool`: shows what is in a cluster's shared tables.
+
+mod explain;
+mod hosts;
+mod normalize;
+mod resources;
+mod segments;
+mod sql;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use cli::{Cluster, Output};
+use model::Snapshot;
+
+/// Shows what is in a cluster's shared tables.
+#[derive(Parser)]
+#[command(name = "shmtool", version)]
+struct Arguments {
+    #[command(flatten)]
+    cluster: cli::ClusterChoice,
+    /// Print JSON Lines
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// List the hosts, or those that match a requirement
+    Hosts(hosts::Arguments),
+    /// Show all that is known of one host
+    Host {
+        /// The host's name, in any letter case
+        name: String,
+    },
+    /// List each resource, its kind, and how many hosts have it
+    Resources,
+    /// Merge requirements into one clean string
+    Normalize(normalize::Arguments),
+    /// Show which terms of a requirement turn hosts away
+    Explain(explain::Arguments),
+    /// List the segments, their writers and the lock's holder
+    Segments,
+    /// Query a snapshot: the tables are `hosts`, `host_resources` and `resources`
+    Sql {
+        /// One SQLite statement that only reads
+        query: String,
+    },
+    /// Print the hosts as CSV that `lim-agent import` reads back
+    Export,
+    /// Verify the tables
+    Check,
+    /// Delete the tables of a cluster that has no live writer
+    Remove,
+}
+
+fn main() -> ExitCode {
+    let Arguments { cluster, json, command } = Arguments::parse();
+    cli::finish(cluster.resolve().and_then(|cluster| Output::with(json, |out| run(&cluster, command, out))))
+}
+
+fn run(cluster: &Cluster, command: Command, out: &mut Output) -> Result<()> {
+    match command {
+        Command::Hosts(arguments) => hosts::list(cluster, &snapshot(cluster)?, &arguments, out),
+        Command::Host { name } => hosts::show(cluster, &snapshot(cluster)?, &name, out),
+        Command::Resources => resources::run(&snapshot(cluster)?, out),
+        Command::Normalize(arguments) => normalize::run(cluster, &arguments, out),
+        Command::Explain(arguments) => explain::run(cluster, &snapshot(cluster)?, &arguments, out),
+        Command::Segments => segments::list(cluster, out),
+        Command::Sql { query } => sql::run(&snapshot(cluster)?, &query, out),
+        Command::Export if out.is_json => anyhow::bail!("export writes CSV; for JSON use `shmtool hosts --json`"),
+        Command::Export => Ok(formats::inventory::write_csv(&snapshot(cluster)?, &mut out.stream)?),
+        Command::Check => segments::check(cluster, out),
+        Command::Remove => segments::remove(cluster, out),
+    }
+}
+
+fn snapshot(cluster: &Cluster) -> Result<Snapshot> {
+    let mut reader = table::Reader::open(&cluster.names)?;
+    reader.refresh()?;
+    Ok(reader.into_snapshot())
+}

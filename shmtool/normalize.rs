@@ -1,0 +1,43 @@
+//! `shmtool normalize`
+
+use std::io::Write;
+
+use anyhow::Result;
+use cli::{Cluster, Output, Reported};
+use resreq::{Context, Diagnostic, Requirement};
+use serde_json::json;
+use table::Reader;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The strings, merged as those of several -R options are; put `--` before one that starts with a hyphen
+    #[arg(required = true, value_name = "RESREQ")]
+    requirements: Vec<String>,
+    /// The submitting host: gives `local` its value, and adds LSF's default `type == local`
+    #[arg(long, value_name = "HOST")]
+    from: Option<String>,
+    /// Treat warnings as errors
+    #[arg(long)]
+    strict: bool,
+}
+
+pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result<()> {
+    let reader = match Reader::open(&cluster.names) {
+        Err(table::Error::NoTables(_)) if arguments.from.is_none() => None,
+        opened => Some(opened?),
+    };
+    let context = match &reader {
+        Some(reader) => cluster.context(reader.snapshot(), arguments.from.as_deref())?,
+        None => Context { units: cluster.units, ..Context::default() },
+    };
+    let requirement = read(&arguments.requirements, &context, arguments.strict)?;
+    Ok(out.either(&json!({"resreq": requirement.to_string()}), &requirement)?)
+}
+
+/// Reads requirements from the command line, and prints any warnings, which fail the command if it `is_strict`.
+pub fn read(texts: &[String], context: &Context, is_strict: bool) -> Result<Requirement> {
+    let (requirement, warnings) = resreq::read_all(texts, context)?;
+    let render = if is_strict { Diagnostic::as_error } else { Diagnostic::as_warning };
+    warnings.iter().try_for_each(|warning| writeln!(std::io::stderr(), "{}", render(warning)))?;
+    if is_strict && !warnings.is_empty() { Err(Reported.into()) } else { Ok(requirement) }
+}
