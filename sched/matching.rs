@@ -1,14 +1,14 @@
 //! `sched match`
 
-use std::{io::Write, num::NonZero, path::PathBuf, time::Instant};
+use std::{cell::OnceCell, io::Write, num::NonZero, path::PathBuf, time::Instant};
 
 use anyhow::Result;
 use cli::{Cluster, Output, Reported};
 use formats::TextFile;
 use matcher::{BucketId, Buckets, Matcher, Matches, Options};
-use model::Snapshot;
+use model::{Snapshot, Text};
 use resreq::order::Order;
-use serde::Serialize;
+use serde_json::json;
 use table::Reader;
 use workers::Workers;
 
@@ -119,48 +119,37 @@ fn prepare(
     Ok((requests, Matcher::new(buckets, options)))
 }
 
-#[derive(Serialize)]
-struct Record<'a> {
-    line: usize,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    part: Option<usize>,
-    #[serde(flatten)]
-    outcome: Outcome<'a>,
-}
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Outcome<'a> {
-    Answer { count: usize, hosts: &'a [&'a str] },
-    Fault { error: &'a str },
-}
-
 /// Prints each answer as it is found: a table that had to be measured first could take gigabytes.
 fn print(requests: &[Request], matches: Matches, snapshot: &Snapshot, top: usize, out: &mut Output) -> Result<()> {
-    if !out.is_json {
-        out.line("   LINE    COUNT  HOSTS")?;
+    let (is_json, stream) = (out.is_json, &mut out.stream);
+    if !is_json {
+        writeln!(stream, "   LINE    COUNT  HOSTS")?;
     }
-    let mut hosts = Vec::new();
-    for &Request { line, part, ref bucket } in requests {
-        hosts.clear();
-        let outcome = match bucket {
-            Err(error) => Outcome::Fault { error },
-            Ok(bucket) => {
-                hosts.extend(matches.hosts(*bucket).take(top).map(|host| snapshot.name(host).as_str()));
-                Outcome::Answer { count: matches.count(*bucket), hosts: &hosts }
-            }
-        };
-        if out.is_json {
-            out.json(&Record { line, part, outcome })?;
-            continue;
+    // Names are nearly all of the output, so each is quoted once, with the separator that goes before it.
+    let quote = |host| {
+        if is_json { format!(",{}", json!(snapshot.name(host).as_str())) } else { format!(" {}", snapshot.name(host)) }
+    };
+    let quoted = vec![OnceCell::<Text>::new(); snapshot.host_count()];
+    for Request { line, part, bucket } in requests {
+        match (is_json, part) {
+            (true, None) => write!(stream, r#"{{"line":{line},"#)?,
+            (true, Some(part)) => write!(stream, r#"{{"line":{line},"part":{part},"#)?,
+            (false, None) => write!(stream, "{line:>7}")?,
+            (false, Some(part)) => write!(stream, "{:>7}", format!("{line}.{part}"))?,
         }
-        let label = part.map_or(line.to_string(), |part| format!("{line}.{part}"));
-        match outcome {
-            Outcome::Answer { count, hosts } => {
-                out.line(format!("{label:>7}  {count:>7}  {}", hosts.join(" ")).trim_end())?
-            }
-            Outcome::Fault { error } => out.line(format!("{label:>7}  {:>7}  error: {error}", "-"))?,
+        match (is_json, bucket) {
+            (true, Err(error)) => writeln!(stream, r#""error":{}}}"#, json!(error))?,
+            (false, Err(error)) => writeln!(stream, "        -  error: {error}")?,
+            (true, Ok(bucket)) => write!(stream, r#""count":{},"hosts":["#, matches.count(*bucket))?,
+            (false, Ok(bucket)) => write!(stream, "{:>9}  ", matches.count(*bucket))?,
         }
+        let Ok(bucket) = bucket else { continue };
+        let hosts = if top == usize::MAX { matches.hosts(*bucket).all_at_once() } else { matches.hosts(*bucket) };
+        for (index, host) in hosts.take(top).enumerate() {
+            let name = quoted[host.index()].get_or_init(|| quote(host).into());
+            stream.write_all(&name.as_bytes()[usize::from(index == 0)..])?;
+        }
+        stream.write_all(if is_json { b"]}\n" } else { b"\n" })?;
     }
     Ok(())
 }

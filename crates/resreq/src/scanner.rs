@@ -7,7 +7,8 @@ use winnow::{
     ascii::{digit0, digit1},
     combinator::{alt, not, opt, terminated},
     error::EmptyError,
-    token::{one_of, take_while},
+    stream::Stream,
+    token::{one_of, take, take_while},
 };
 
 use crate::{MAX_NESTING, Number, diagnostic::Fault};
@@ -75,8 +76,14 @@ fn is_word_character(c: char) -> bool {
 /// A name, number or bare string. Only a number with an exponent has a sign inside it.
 fn word<'a>(input: &mut &'a str) -> Result<&'a str, EmptyError> {
     let exponent = (digit1, opt(('.', digit0)), one_of(['e', 'E']), one_of(['+', '-']), digit1);
-    alt((terminated(exponent.take(), not(one_of(is_word_character))), take_while(1.., is_word_character)))
-        .parse_next(input)
+    let plain = input.bytes().take_while(|&byte| is_word_character(byte.into())).count();
+    match input.as_bytes()[..plain] {
+        [] => Err(EmptyError),
+        [b'0'..=b'9', .., b'e' | b'E'] => {
+            alt((terminated(exponent.take(), not(one_of(is_word_character))), take(plain))).parse_next(input)
+        }
+        _ => Ok(input.next_slice(plain)),
+    }
 }
 
 impl<'a> Scanner<'a> {
@@ -101,7 +108,7 @@ impl<'a> Scanner<'a> {
     pub fn take<O>(&mut self, mut parser: impl Parser<&'a str, O, EmptyError>) -> Option<Token<'a>> {
         let (start, (rest, _)) = (self.at(), parser.parse_peek(self.rest).ok()?);
         self.end = self.text.len() - rest.len();
-        self.rest = rest.trim_start();
+        self.rest = if rest.starts_with(|c: char| c.is_ascii_graphic()) { rest } else { rest.trim_start() };
         Some(Token { text: &self.text[start..self.end], start })
     }
 
@@ -208,7 +215,7 @@ impl<'a> Scanner<'a> {
     /// The fault of finding the next token where `what` should be.
     #[cold]
     pub fn expected(&self, what: &str) -> Fault {
-        let Some(found) = self.peek(|ahead| ahead.take(alt((word, "&&", "||", winnow::token::take(1usize))))) else {
+        let Some(found) = self.peek(|ahead| ahead.take(alt((word, "&&", "||", take(1usize))))) else {
             return Fault::new(self.end..self.end, format!("expected {what}, found the end"));
         };
         found.fault(format!("expected {what}, found `{}`", found.text))

@@ -89,28 +89,35 @@ pub fn take_first<S: Simd>(simd: S, blocks: &mut [Block], mut wanted: usize, mut
 #[inline(always)]
 pub fn transpose<S: Simd>(simd: S, rows: &mut [Block; 64]) {
     // Three of the six rounds at a time, on eight rows, which stay in registers.
-    for (stride, masks) in [
-        (8, [u64::MAX >> 32, 0x0000_ffff_0000_ffff, 0x00ff_00ff_00ff_00ff]),
-        (1, [u64::MAX / 17, u64::MAX / 5, u64::MAX / 3]),
-    ] {
-        for set in 0..8 {
-            let first = if stride == 8 { set } else { 8 * set };
-            let mut held = [u64x8::splat(simd, 0); 8];
-            for (index, row) in held.iter_mut().enumerate() {
-                *row = rows[first + index * stride].load(simd);
-            }
-            for (distance, mask) in [4, 2, 1].into_iter().zip(masks) {
-                for pair in 0..4 {
-                    let low = pair / distance * 2 * distance + pair % distance;
-                    let shift = (distance * stride) as u32;
-                    let swapped = (held[low] >> shift ^ held[low + distance]) & mask;
-                    held[low + distance] ^= swapped;
-                    held[low] ^= swapped << shift;
-                }
-            }
-            for (index, row) in held.into_iter().enumerate() {
-                rows[first + index * stride].store(row);
-            }
-        }
+    for set in 0..8 {
+        swap_among::<S, 8>(simd, rows, set);
+    }
+    for set in 0..8 {
+        swap_among::<S, 1>(simd, rows, 8 * set);
+    }
+}
+
+#[inline(always)]
+fn swap_among<S: Simd, const STRIDE: usize>(simd: S, rows: &mut [Block; 64], first: usize) {
+    let mut held = [u64x8::splat(simd, 0); 8];
+    for (index, row) in held.iter_mut().enumerate() {
+        *row = rows[first + index * STRIDE].load(simd);
+    }
+    swap_quarters(&mut held, [0, 1, 2, 3], 4, 4 * STRIDE as u32);
+    swap_quarters(&mut held, [0, 1, 4, 5], 2, 2 * STRIDE as u32);
+    swap_quarters(&mut held, [0, 2, 4, 6], 1, STRIDE as u32);
+    for (index, row) in held.iter().enumerate() {
+        rows[first + index * STRIDE].store(*row);
+    }
+}
+
+/// In each square of `2 * side` bits, swaps the two quarters that lie off the diagonal.
+#[inline(always)]
+fn swap_quarters<S: Simd>(rows: &mut [u64x8<S>; 8], lows: [usize; 4], distance: usize, side: u32) {
+    let low_halves = u64::MAX / ((1 << side) + 1);
+    for &low in &lows {
+        let swapped = (rows[low] >> side ^ rows[low + distance]) & low_halves;
+        rows[low + distance] ^= swapped;
+        rows[low] ^= swapped << side;
     }
 }

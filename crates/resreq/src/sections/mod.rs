@@ -64,9 +64,6 @@ pub(crate) fn simple(s: &mut Scanner, context: &Context, into: &mut Simple, sett
     {
         add_select(s, context, into)?;
         seen[Section::Select as usize] = true;
-        if !is_over(s) && !s.sees_section() {
-            return Err(select::stray_token(s));
-        }
     }
     while !is_over(s) {
         let (section, name) = s.keyword(&SECTIONS)?;
@@ -81,7 +78,7 @@ pub(crate) fn simple(s: &mut Scanner, context: &Context, into: &mut Simple, sett
         }
         if !s.eat("]") {
             return Err(match section {
-                Section::Select => select::stray_token(s),
+                Section::Select => s.expected("the `]` of select"),
                 _ if s.sees("&&") => s.expected("`]`").help("conditions belong in select[...]"),
                 _ => s.expected(&format!("`:` or the `]` of {}", name.text)),
             });

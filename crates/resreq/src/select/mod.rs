@@ -9,7 +9,6 @@ mod simplify;
 mod syntax;
 
 use model::Kind;
-pub(crate) use syntax::stray_token;
 
 use crate::{
     Comparison, Condition, Context, Literal,

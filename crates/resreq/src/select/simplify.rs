@@ -81,6 +81,9 @@ impl Simplifier<'_> {
 
     /// Drops each term that another makes pointless, the later of two equals, and says whether there was one.
     fn drop_implied(&self, terms: &mut Vec<Condition>, sense: bool) -> bool {
+        if !share_a_name(terms) {
+            return false;
+        }
         let (witnesses, mut dropped) = (Witnesses::new(terms, sense), Vec::new());
         for (place, term) in terms.iter().enumerate().rev() {
             let mut standing = witnesses.against(place).filter(|&witness| dropped.get(witness) != Some(&true));
@@ -149,6 +152,21 @@ impl Simplifier<'_> {
             }
         }
     }
+}
+
+/// Whether two terms might be about the same thing. Most selects have no such pair, and need no closer look.
+fn share_a_name(terms: &[Condition]) -> bool {
+    let mut seen = 0u128;
+    terms.iter().any(|term| {
+        let mut marks = 0;
+        term.any_name(&mut |name, _| {
+            marks |= 1 << (name.bytes().fold(0u8, |sum, byte| sum.wrapping_mul(11).wrapping_add(byte)) % 128);
+            false
+        });
+        let is_shared = marks == 0 || seen & marks != 0;
+        seen |= marks;
+        is_shared
+    })
 }
 
 /// Makes `quantity` the constant `value`, if a requirement could spell that.

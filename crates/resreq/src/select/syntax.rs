@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use winnow::{Parser, combinator::alt};
+use winnow::combinator::alt;
 
 use crate::{
     Arithmetic, Comparison,
@@ -46,7 +46,8 @@ impl<'a> From<Token<'a>> for Syntax<'a> {
 }
 
 pub fn select<'a>(s: &mut Scanner<'a>) -> Parsed<Syntax<'a>> {
-    s.attempt(old_form).map_or_else(|| any(s), Ok)
+    let syntax = s.attempt(old_form).map_or_else(|| any(s), Ok)?;
+    if is_over(s) { Ok(syntax) } else { Err(stray_token(s)) }
 }
 
 fn is_over(s: &Scanner) -> bool {
@@ -96,6 +97,7 @@ fn is_bare_conjunction(syntax: &Syntax) -> bool {
     matches!(&syntax.node, Node::All(members) if members[0].span.start == syntax.span.start)
 }
 
+#[inline(always)]
 fn all<'a>(s: &mut Scanner<'a>) -> Parsed<Syntax<'a>> {
     junction(s, "&&", comparison, Node::All)
 }
@@ -119,8 +121,9 @@ fn junction<'a>(
     Ok(Syntax { node: node(members), span: start..s.end })
 }
 
+#[inline(always)]
 fn operator<'a>(s: &mut Scanner<'a>) -> Option<(Operator, Token<'a>)> {
-    let token = s.take(alt(("==", "!=", "<=", ">=", "<", ">", "=")).void())?;
+    let token = s.take(alt(("==", "!=", "<=", ">=", "<", ">", "=")))?;
     let comparison = match token.text {
         "==" => Comparison::Equal,
         "!=" => Comparison::Different,
@@ -133,6 +136,7 @@ fn operator<'a>(s: &mut Scanner<'a>) -> Option<(Operator, Token<'a>)> {
     Some((Operator::Plain(comparison), token))
 }
 
+#[inline(always)]
 fn comparison<'a>(s: &mut Scanner<'a>) -> Parsed<Syntax<'a>> {
     let left = sum(s)?;
     let Some((test, token)) = operator(s) else { return Ok(left) };
@@ -143,10 +147,12 @@ fn comparison<'a>(s: &mut Scanner<'a>) -> Parsed<Syntax<'a>> {
     Ok(Syntax { span: left.span.start..s.end, node: Node::Compare(Box::new([left, right]), test, token) })
 }
 
+#[inline(always)]
 fn sum<'a>(s: &mut Scanner<'a>) -> Parsed<Syntax<'a>> {
     chain(s, [("+", Arithmetic::Add), ("-", Arithmetic::Subtract)], product)
 }
 
+#[inline(always)]
 fn product<'a>(s: &mut Scanner<'a>) -> Parsed<Syntax<'a>> {
     chain(s, [("*", Arithmetic::Multiply), ("/", Arithmetic::Divide)], unary)
 }
@@ -157,15 +163,15 @@ fn chain<'a>(
     operations: [(&'static str, Arithmetic); 2],
     operand: fn(&mut Scanner<'a>) -> Parsed<Syntax<'a>>,
 ) -> Parsed<Syntax<'a>> {
-    let (first, mut rest) = (operand(s)?, Vec::new());
+    let first = operand(s);
+    if !operations.iter().any(|(symbol, _)| s.sees(symbol)) {
+        return first;
+    }
+    let (first, mut rest) = (first?, Vec::new());
     while let Some((_, operation)) = operations.into_iter().find(|(symbol, _)| s.eat(symbol)) {
         rest.push((operation, operand(s)?));
     }
-    Ok(if rest.is_empty() {
-        first
-    } else {
-        Syntax { span: first.span.start..s.end, node: Node::Chain(Box::new(first), rest) }
-    })
+    Ok(Syntax { span: first.span.start..s.end, node: Node::Chain(Box::new(first), rest) })
 }
 
 fn unary<'a>(s: &mut Scanner<'a>) -> Parsed<Syntax<'a>> {
@@ -201,7 +207,7 @@ fn unary<'a>(s: &mut Scanner<'a>) -> Parsed<Syntax<'a>> {
 }
 
 /// The fault of whatever follows a whole expression without continuing or closing it.
-pub fn stray_token(s: &Scanner) -> Fault {
+fn stray_token(s: &Scanner) -> Fault {
     let word = s.peek(Scanner::word).map_or("", |word| word.text);
     let instead = [("&", "&&"), ("|", "||"), (",", "||"), (":", "&&")].into_iter().find(|(symbol, _)| s.sees(symbol));
     match instead {
@@ -211,7 +217,6 @@ pub fn stray_token(s: &Scanner) -> Fault {
         }
         None if word.eq_ignore_ascii_case("and") => s.expected("an operator").help("write `&&`"),
         None if word.eq_ignore_ascii_case("or") => s.expected("an operator").help("write `||`"),
-        None if s.is_done() || s.sees_section() => s.expected("the `]` of select"),
         None => s.expected("an operator"),
     }
 }
