@@ -8,7 +8,7 @@ use std::{alloc::System, process::Command, sync::Arc};
 
 use formats::{TextFile, inventory};
 use matcher::{Buckets, Matcher, Options};
-use model::{Schema, Units};
+use model::{Kind, Resource, Schema, Units};
 use resreq::Context;
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 use support::{Scratch, race};
@@ -37,7 +37,10 @@ impl Farm {
         ]);
         assert!(generate.status().unwrap().success());
         let read = |name| TextFile::read(&folder.path().join(name)).unwrap();
-        let farm = inventory::read(&[read("hosts.csv")], Schema::default()).unwrap();
+        // In a small farm, no host has the rarer Booleans.
+        let mut schema = Schema::default();
+        (0..100).for_each(|index| _ = schema.add(Resource::new(&format!("b{index}"), Kind::Boolean)).unwrap());
+        let farm = inventory::read(&[read("hosts.csv")], schema).unwrap();
         table::import(&cluster.0, Arc::new(farm.schema), farm.hosts).unwrap();
         Farm { cluster, requests: read("requests.txt").text.lines().map(String::from).collect() }
     }

@@ -7,11 +7,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use model::{Host, HostName, Schema, Value, builtin};
+use model::{Host, HostName, Schema, builtin};
 use rusqlite::Connection;
 use shm::{Draft, FileId, LOCK_WORDS, Lock};
 use support::{Scratch, race};
-use table::{Moment, Writer};
+use table::{Load, Moment, Writer};
 
 const HOSTS: usize = 10_000;
 /// Passes over the hosts in one timed call, which make the start of a thread negligible.
@@ -21,7 +21,7 @@ const PASSES: usize = 20;
 struct Agent {
     writer: Writer,
     names: Vec<HostName>,
-    values: Vec<Value>,
+    values: Load,
 }
 
 impl Agent {
@@ -30,8 +30,9 @@ impl Agent {
         names
             .iter()
             .for_each(|name| writer.join(&Host::new(name.clone()), Duration::from_secs(5), Moment::now()).unwrap());
-        let values =
-            (0..=builtin::LOAD_INDICES.len()).map(|index| (index as f64 + 0.5).into()).chain(["ok".into()]).collect();
+        let mut values = Load::unknown(&Schema::default());
+        (0..=builtin::SLOTS.index()).for_each(|place| values.set(place, &(place as f64 + 0.5).into()));
+        values.set(builtin::STATUS.index(), &"ok".into());
         let mut names = names.to_vec();
         fastrand::Rng::with_seed(1).shuffle(&mut names);
         Agent { writer, names, values }

@@ -5,9 +5,9 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Result;
 use cli::Cluster;
 use crossbeam::channel::{self, Receiver};
-use model::{HostName, Value};
+use model::HostName;
 use nix::sys::signal::{SigSet, Signal};
-use table::{Moment, Writer};
+use table::{Load, Moment, Writer};
 
 use crate::probe::{self, Probe};
 
@@ -39,6 +39,7 @@ pub fn run(cluster: Cluster, Arguments { host, interval }: Arguments) -> Result<
     let dynamics = schema.ids(|resource| resource.dynamic);
 
     let mut probe = Probe::new("/".into(), schema.clone());
+    let mut load = Load::unknown(&schema);
     let mut writer = Writer::attach(&cluster.names, schema)?;
     let mut joined = probe.sample(&name);
     writer.join(&joined.whole(), interval, Moment::now())?;
@@ -46,7 +47,7 @@ pub fn run(cluster: Cluster, Arguments { host, interval }: Arguments) -> Result<
 
     while stop.recv_timeout(interval).is_err() {
         let sample = probe.sample(&name);
-        let load: Vec<Value> = dynamics.iter().map(|&id| sample.load.get(id).clone()).collect();
+        dynamics.iter().enumerate().for_each(|(place, &id)| load.set(place, sample.load.get(id)));
         let published = writer.maintain().and_then(|()| match writer.report(&name, &load, Moment::now()) {
             Ok(()) if sample.fixed == joined.fixed => Ok(()),
             Ok(()) | Err(table::Error::NotJoined(_)) => {

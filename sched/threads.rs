@@ -4,7 +4,7 @@ use std::num::NonZero;
 
 use workers::Workers;
 
-/// A second thread pays from about here; docs/performance.md has the measurement.
+/// A second thread speeds a cycle up from about 300 requests; it takes more to repay starting it.
 const WORK_PER_THREAD: usize = 1000;
 /// A host costs about this fraction of what a requirement does.
 const HOSTS_PER_REQUEST: usize = 8;

@@ -9,9 +9,9 @@ use std::{
     time::Duration,
 };
 
-use model::{Host, HostName, Kind, Resource, Schema, Snapshot, Value, builtin};
+use model::{Host, HostName, Kind, Resource, Schema, Snapshot, builtin};
 use shm::Namespace;
-use table::{Moment, Reader, Writer};
+use table::{Load, Moment, Reader, Writer};
 
 const KILLS: usize = 1000;
 const VICTIM: &str = "LOADSTONE_TEST_VICTIM";
@@ -38,14 +38,12 @@ fn be_the_victim(names: &Namespace) -> ! {
     let (schema, steady) = (schema(), "steady".parse().unwrap());
     let mut writer = Writer::attach(names, schema.clone()).unwrap();
     writer.join(&stamped(&schema, &steady, 0), INTERVAL, Moment::now()).unwrap();
-    let report = |stamp: f64| {
-        schema
-            .iter()
-            .filter(|(_, r)| r.dynamic)
-            .map(|(_, r)| (r.kind == Kind::Number).then_some(stamp).into())
-            .collect()
-    };
-    let reports: [Vec<Value>; 3] = [1.0, 2.0, 3.0].map(report);
+    let reports = [1.0, 2.0, 3.0].map(|stamp| {
+        let mut load = Load::unknown(&schema);
+        let places = schema.ids(|resource| resource.dynamic).into_iter().enumerate();
+        places.filter(|(_, id)| *id != builtin::STATUS).for_each(|(place, _)| load.set(place, &stamp.into()));
+        load
+    });
     std::io::stdout().write_all(b"\n").unwrap();
     loop {
         reports.iter().cycle().take(100).for_each(|values| writer.report(&steady, values, Moment::now()).unwrap());

@@ -6,11 +6,11 @@ use std::{
     time::Duration,
 };
 
-use model::{Host, HostName, Schema, Value, cell};
+use model::{Host, HostName, Schema};
 use shm::{FileId, Lock, Namespace, Presence, WritableSegment, WritableWord};
 
 use crate::{
-    Error, MAX_HOSTS, Moment, Origin,
+    Error, Load, MAX_HOSTS, Moment, Origin,
     check::verified_members,
     directory::{self, WRITER},
     edit::{Editor, Refusal},
@@ -28,8 +28,8 @@ pub struct Writer {
     /// The schema that the caller's values follow. Another writer can move the tables to a different one.
     schema: Arc<Schema>,
     editor: Editor,
-    /// For each cell of a row, its place in the caller's reports.
-    sources: Vec<usize>,
+    /// If they differ: for each cell of a row, its place in the caller's reports.
+    sources: Option<Vec<Option<usize>>>,
 }
 
 /// What stopped a report on the path that takes no lock.
@@ -56,8 +56,7 @@ impl Writer {
         };
         let presence = Presence::announce(names, id, WRITER)?;
         drop(claim);
-        let mut writer =
-            Writer { names: names.clone(), id, presence, schema: schema.clone(), editor, sources: Vec::new() };
+        let mut writer = Writer { names: names.clone(), id, presence, schema: schema.clone(), editor, sources: None };
         writer.reconfigure(schema)?;
         Ok(writer)
     }
@@ -100,16 +99,26 @@ impl Writer {
         })
     }
 
-    /// Replaces a host's dynamic values, given in the order of the schema's dynamic resources. It takes no lock
-    /// unless it brings a string that this writer has not seen.
+    /// Replaces a host's dynamic values. It takes no lock unless it brings a string that this writer has not seen.
     #[inline]
-    pub fn report(&mut self, name: &HostName, values: &[Value], received: Moment) -> Result<(), Error> {
+    pub fn report(&mut self, name: &HostName, load: &Load, received: Moment) -> Result<(), Error> {
+        if self.sources.is_none() && self.try_report(name, load, received).is_ok() {
+            return Ok(());
+        }
+        self.report_past_obstacles(name, load, received)
+    }
+
+    #[cold]
+    fn report_past_obstacles(&mut self, name: &HostName, load: &Load, received: Moment) -> Result<(), Error> {
         loop {
-            match self.try_report(name, values, received) {
+            let load = self.sources.as_ref().map_or_else(|| load.clone(), |sources| load.rearranged(sources));
+            match self.try_report(name, &load, received) {
                 Ok(()) => return Ok(()),
-                Err(Obstacle::NewString) => self.edit_or_move(None, |editor| {
-                    values.iter().filter_map(Value::text).try_for_each(|text| editor.intern(text).map(drop))
-                })?,
+                Err(Obstacle::NewString) => {
+                    self.edit_or_move(None, |editor| {
+                        load.texts.iter().try_for_each(|(_, text)| editor.intern(text).map(drop))
+                    })?;
+                }
                 Err(Obstacle::Moving) => self.edit_or_move(None, |_| Ok(()))?,
                 Err(Obstacle::NotMine) => return Err(Error::NotJoined(name.clone())),
             }
@@ -117,16 +126,16 @@ impl Writer {
     }
 
     #[inline(always)]
-    fn try_report(&self, name: &HostName, values: &[Value], received: Moment) -> Result<(), Obstacle> {
+    fn try_report(&self, name: &HostName, values: &Load, received: Moment) -> Result<(), Obstacle> {
         let (tables, words) = (&self.editor.tables, self.editor.tables.load.writable());
         let row = tables.look_up(name, name.key()).ok().map(|slot| tables.layout.loads.row(words, slot));
         let row = row.filter(|row| row[row::OWNER].load() == self.id.0).ok_or(Obstacle::NotMine)?;
         row::write(row, |buffer| {
             buffer[load::RECEIVED].store(received.0);
-            for (word, &source) in buffer[load::CELLS..].iter().zip(&self.sources) {
-                let value = values.get(source).unwrap_or(&Value::Unknown);
-                let cell = cell::encode(value, |text| self.editor.strings.cell(text).ok_or(Obstacle::NewString))?;
-                word.store(cell.to_bits());
+            let cells = &buffer[load::CELLS..];
+            cells.iter().zip(&values.cells[..cells.len()]).for_each(|(word, cell)| word.store(cell.to_bits()));
+            for (place, text) in &values.texts {
+                cells[*place].store(self.editor.strings.cell(text).ok_or(Obstacle::NewString)?.to_bits());
             }
             Ok(())
         })?;
@@ -171,7 +180,7 @@ impl Writer {
     fn find_sources(&mut self) {
         let (layout, mine) = (&self.editor.tables.layout, self.schema.ids(|resource| resource.dynamic));
         let source = |&id| mine.binary_search(&self.schema.counterpart(&layout.schema[id])?).ok();
-        self.sources = layout.dynamics.iter().map(|id| source(id).unwrap_or(usize::MAX)).collect();
+        self.sources = (layout.schema != self.schema).then(|| layout.dynamics.iter().map(source).collect());
     }
 }
 

@@ -37,7 +37,13 @@ pub fn read(file: &TextFile) -> Result<Grid, Error> {
         }
         grid.rows.push(row);
     }
-    Ok(grid)
+    let is_total = |row: &&Row| {
+        ["total", "totals", "sum", "grand total"].iter().any(|word| word.eq_ignore_ascii_case(&row.cells[0]))
+    };
+    match grid.rows.last().filter(is_total) {
+        Some(row) => Err(grid.place(row).error("this looks like a row of totals, not a host: delete it")),
+        None => Ok(grid),
+    }
 }
 
 /// The rows that are neither empty nor comments, with their cells trimmed.
@@ -56,6 +62,7 @@ fn rows(file: &TextFile, separator: u8) -> impl Iterator<Item = Row> {
     });
     let is_comment = |first: &str| {
         first.starts_with("sep=")
+            || first.starts_with("```")
             || first.strip_prefix('#').is_some_and(|rest| !rest.is_empty() && !is_host_header(rest))
     };
     records.filter(move |row| filled(row) > 0 && !is_comment(&row.cells[0]))

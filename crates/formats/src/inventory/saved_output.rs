@@ -63,7 +63,7 @@ fn heading(line: &str) -> Option<Table> {
 }
 
 fn is_prompt(line: &str) -> bool {
-    line.split_whitespace().take(3).any(|word| word.ends_with(['$', '#', '>']) || word == "%")
+    line.split_whitespace().take(3).any(|word| word.ends_with(['$', '#', '>']) || ["%", "```"].contains(&word))
 }
 
 fn resources<'a>(rows: impl Iterator<Item = (Place, &'a str)>, schema: &mut Schema) -> Result<(), Error> {

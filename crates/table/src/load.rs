@@ -1,0 +1,40 @@
+use model::{Schema, Text, Value, cell};
+
+/// A host's dynamic values, ready to be copied into its row. A value's place is that of its resource among the
+/// schema's dynamic ones, where the built-in ones come first and keep their ids.
+#[derive(Clone, Debug)]
+pub struct Load {
+    pub(crate) cells: Vec<f64>,
+    /// The strings, with their places. Their cells depend on the generation, so they are found at each report.
+    pub(crate) texts: Vec<(usize, Text)>,
+}
+
+impl Load {
+    /// Every dynamic resource of `schema` unknown.
+    pub fn unknown(schema: &Schema) -> Self {
+        Load {
+            cells: vec![cell::UNKNOWN; schema.iter().filter(|(_, resource)| resource.dynamic).count()],
+            texts: Vec::new(),
+        }
+    }
+
+    /// Replaces one value.
+    #[inline]
+    pub fn set(&mut self, place: usize, value: &Value) {
+        self.texts.retain(|(other, _)| *other != place);
+        let Ok(cell) = cell::encode::<std::convert::Infallible>(value, |text| {
+            self.texts.push((place, text.into()));
+            Ok(cell::UNKNOWN)
+        });
+        self.cells[place] = cell;
+    }
+
+    /// The same values at other places: for each new place, the old one if there is one.
+    pub(crate) fn rearranged(&self, sources: &[Option<usize>]) -> Self {
+        let new_place = |old| sources.iter().position(|&source| source == Some(old));
+        Load {
+            cells: sources.iter().map(|source| source.map_or(cell::UNKNOWN, |old| self.cells[old])).collect(),
+            texts: self.texts.iter().filter_map(|(old, text)| Some((new_place(*old)?, text.clone()))).collect(),
+        }
+    }
+}
