@@ -3,7 +3,11 @@
 use anyhow::Result;
 use cli::{Align::*, Cluster, JsonObject, JsonValue, Output, Table};
 use itertools::Itertools;
-use model::{HostIndex, Kind, ResourceId, Snapshot, Value, builtin::*};
+use model::{
+    HostIndex, Kind, ResourceId, Snapshot, Value,
+    bookkeeping::{self, Note},
+    builtin::*,
+};
 use resreq::order::Order;
 use serde::{Serialize, Serializer, ser::SerializeMap};
 
@@ -68,7 +72,14 @@ pub fn show(cluster: &Cluster, snapshot: &Snapshot, name: &str, out: &mut Output
     table.row(["age", &age(snapshot, host)]);
     view.values(host).for_each(|(name, value)| table.row([name, &value.to_string()]));
     table.row(["resources", &view.booleans_in_words(host)]);
+    for (elim, age) in bookkeeping::elims(snapshot, host) {
+        table.row([elim, age.map_or("has not reported".into(), |seconds| format!("reported {seconds:.1}s ago"))]);
+    }
     Ok(out.table(&table)?)
+}
+
+fn milliseconds(seconds: f64) -> f64 {
+    (seconds * 1e3).round() / 1e3
 }
 
 fn age(snapshot: &Snapshot, host: HostIndex) -> String {
@@ -81,15 +92,16 @@ struct View<'a> {
     /// The numbers and strings that some host has, but for its name and status.
     valued: Vec<ResourceId>,
     booleans: Vec<ResourceId>,
+    has_elims: bool,
 }
 
 impl<'a> View<'a> {
     fn new(snapshot: &'a Snapshot) -> Self {
-        let mut valued = snapshot.schema().ids(|resource| resource.kind != Kind::Boolean);
+        let mut valued = snapshot.schema().ids(|resource| resource.kind != Kind::Boolean && !resource.internal);
         valued.retain(|&id| id != HNAME && id != STATUS && snapshot.count_defined(id) > 0);
-        let mut booleans = snapshot.schema().ids(|resource| resource.kind == Kind::Boolean);
+        let mut booleans = snapshot.schema().ids(|resource| resource.kind == Kind::Boolean && !resource.internal);
         booleans.retain(|id| !id.is_builtin());
-        View { snapshot, valued, booleans }
+        View { snapshot, valued, booleans, has_elims: Note::Elims.find(snapshot.schema()).is_some() }
     }
 
     fn present(&self, host: HostIndex, ids: &[ResourceId]) -> impl Iterator<Item = (&'a str, Value)> {
@@ -124,11 +136,16 @@ impl Serialize for Record<'_> {
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("host", snapshot.name(*host).as_str())?;
         map.serialize_entry("status", &JsonValue(snapshot.value(*host, STATUS)))?;
-        map.serialize_entry("age_seconds", &snapshot.age(*host).map(|seconds| (seconds * 1e3).round() / 1e3))?;
+        map.serialize_entry("age_seconds", &snapshot.age(*host).map(milliseconds))?;
         map.serialize_entry("values", &JsonObject(view.values(*host).collect()))?;
         map.serialize_entry("resources", &booleans.iter().map(|(name, _)| name).collect_vec())?;
         if !exclusive.is_empty() {
             map.serialize_entry("exclusive", &exclusive)?;
+        }
+        let elims = if view.has_elims { bookkeeping::elims(snapshot, *host) } else { Vec::new() };
+        if !elims.is_empty() {
+            let ages = elims.iter().map(|(name, age)| (name.as_str(), age.map(milliseconds).into()));
+            map.serialize_entry("elim_age_seconds", &JsonObject(ages.collect()))?;
         }
         map.end()
     }

@@ -6,7 +6,7 @@ use model::Snapshot;
 
 pub fn run(snapshot: &Snapshot, out: &mut Output) -> Result<()> {
     let mut table = Table::new([("RESOURCE", Left), ("KIND", Left), ("HOSTS", Right), ("DESCRIPTION", Left)]);
-    for (id, resource) in snapshot.schema().iter() {
+    for (id, resource) in snapshot.schema().public() {
         let (hosts, mut record) = (snapshot.count_defined(id), cli::resource_json(resource));
         record["hosts"] = hosts.into();
         record["description"] = resource.description.as_str().into();

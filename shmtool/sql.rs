@@ -42,7 +42,7 @@ fn load(snapshot: &Snapshot, query: &str) -> Result<Connection> {
     let words: HashSet<_> = query.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_lowercase).collect();
     let mut taken: HashSet<_> = ["host", "age_seconds", "resources"].map(String::from).into();
     let mut columns = Vec::<(ResourceId, String)>::new();
-    for (id, resource) in schema.iter().filter(|(id, _)| *id != builtin::HNAME) {
+    for (id, resource) in schema.public().filter(|(id, _)| *id != builtin::HNAME) {
         // SQL ignores letter case, and resources do not.
         let mut names = std::iter::successors(Some(resource.name.to_string()), |name| Some(format!("{name}_")));
         let name = names.find(|name| taken.insert(name.to_lowercase())).unwrap_or_default();
@@ -60,7 +60,7 @@ fn load(snapshot: &Snapshot, query: &str) -> Result<Connection> {
     ))?;
 
     let booleans =
-        schema.iter().filter(|(id, resource)| resource.kind == Kind::Boolean && !id.is_builtin()).collect_vec();
+        schema.public().filter(|(id, resource)| resource.kind == Kind::Boolean && !id.is_builtin()).collect_vec();
     let mut add_host =
         database.prepare(&format!("INSERT INTO hosts VALUES (?, ?, ?{})", ", ?".repeat(columns.len())))?;
     let mut add_pair = database.prepare("INSERT INTO host_resources VALUES (?, ?)")?;
@@ -79,7 +79,7 @@ fn load(snapshot: &Snapshot, query: &str) -> Result<Connection> {
             held.iter().try_for_each(|resource| add_pair.execute([name, resource]).map(drop))?;
         }
     }
-    for (id, resource) in schema.iter() {
+    for (id, resource) in schema.public() {
         let (kind, hosts) = (resource.kind.to_string().to_lowercase(), snapshot.count_defined(id) as i64);
         let values = params![resource.name.as_str(), kind, resource.dynamic, hosts, resource.description.as_str()];
         database.prepare_cached("INSERT INTO resources VALUES (?, ?, ?, ?, ?)")?.execute(values)?;

@@ -7,7 +7,8 @@ use serde_json::json;
 pub fn kind_in_words(resource: &Resource) -> String {
     let direction = better(resource).map(|better| format!(", {better} is better")).unwrap_or_default();
     let exclusive = if resource.exclusive { ", exclusive on some hosts" } else { "" };
-    format!("{} {}{direction}{exclusive}", if resource.dynamic { "dynamic" } else { "static" }, resource.kind)
+    let shared = if resource.shared { ", shared" } else { "" };
+    format!("{} {}{direction}{shared}{exclusive}", if resource.dynamic { "dynamic" } else { "static" }, resource.kind)
 }
 
 /// The definition of a resource as a JSON object.

@@ -20,6 +20,13 @@ pub struct Error {
     pub message: String,
 }
 
+impl Error {
+    /// A fault of a whole file.
+    pub fn in_file(path: &Path, message: impl fmt::Display) -> Self {
+        Error { file: path.to_string_lossy().into(), line: None, message: message.to_string() }
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.line {

@@ -27,6 +27,11 @@ impl Dictionary {
         self.0.get_index_of(text).map(|number| number as f64)
     }
 
+    /// Every string, in the order of their cells.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(Text::as_str)
+    }
+
     /// The string in `cell`, unless it is unknown.
     #[inline]
     pub fn text(&self, cell: f64) -> Option<&str> {

@@ -34,6 +34,11 @@ impl HostName {
         &self.folded
     }
 
+    /// The name without its domain.
+    pub fn short(&self) -> HostName {
+        self.spelled.split('.').next().and_then(|short| short.parse().ok()).unwrap_or_else(|| self.clone())
+    }
+
     /// The host's key in the tables. It is part of their layout, so it is xxh3-64, whose output never changes.
     #[inline]
     pub fn key(&self) -> u64 {
@@ -48,7 +53,7 @@ impl FromStr for HostName {
         if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
             return Err(HostNameError::Length);
         }
-        if let Some(bad) = name.chars().find(|c| c.is_whitespace() || c.is_control() || "'\",;".contains(*c)) {
+        if let Some(bad) = name.chars().find(|c| c.is_whitespace() || c.is_control() || "'\",;/".contains(*c)) {
             return Err(HostNameError::Character(bad));
         }
         let mut folded = Text::from(name);

@@ -4,9 +4,11 @@
 //! place in the [`Dictionary`], and unknown is NaN. One representation means one kind of row in shared memory and
 //! one set of kernels in the matcher, and every comparison with an unknown cell is false for free.
 
+pub mod bookkeeping;
 pub mod builtin;
 pub mod cell;
 mod dictionary;
+pub mod features;
 mod host;
 mod host_set;
 pub mod run_queue;
@@ -14,12 +16,14 @@ mod schema;
 mod snapshot;
 mod units;
 mod value;
+mod windows;
 
 pub use compact_str::CompactString as Text;
 pub use dictionary::Dictionary;
 pub use host::{Host, HostIndex, HostName, HostNameError};
 pub use host_set::{HostSet, ones};
-pub use schema::{Better, Kind, Resource, ResourceId, Schema, SchemaError, nearest};
+pub use schema::{About, Better, HostModel, Kind, Resource, ResourceId, Schema, SchemaError, nearest};
 pub use snapshot::{Column, Roster, Snapshot};
 pub use units::{Units, megabytes_in, split_suffix};
 pub use value::{MAX_TEXT_BYTES, Value};
+pub use windows::TimeWindows;

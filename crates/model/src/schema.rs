@@ -72,6 +72,12 @@ pub struct Resource {
     pub consumable: bool,
     /// Whether some host is kept for requirements that name it.
     pub exclusive: bool,
+    /// Whether groups of hosts draw on one value, as on a pool of licences.
+    pub shared: bool,
+    /// Whether it is [`crate::bookkeeping`].
+    pub internal: bool,
+    /// The seconds between its reports that the configuration declares, or 0.
+    pub interval: u32,
     /// What it is, for people.
     pub description: Text,
 }
@@ -87,6 +93,9 @@ impl Resource {
             dynamic: false,
             consumable: is_number,
             exclusive: false,
+            shared: false,
+            internal: false,
+            interval: 0,
             description: Text::default(),
         }
     }
@@ -96,9 +105,9 @@ impl Resource {
         self.kind == Kind::Boolean && !self.dynamic
     }
 
-    /// Whether it is a dynamic number.
+    /// Whether it is a dynamic number of each host's own.
     pub fn is_load_index(&self) -> bool {
-        self.kind == Kind::Number && self.dynamic
+        self.kind == Kind::Number && self.dynamic && !self.shared
     }
 }
 
@@ -116,9 +125,35 @@ pub enum SchemaError {
     Full,
 }
 
+/// What a configuration says of a cluster as a whole.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct About {
+    /// The host whose agent keeps the tables.
+    pub master: Option<Text>,
+    /// The administrators' accounts.
+    pub administrators: Vec<Text>,
+    /// The declared host types.
+    pub types: Vec<Text>,
+    /// The declared host models.
+    pub models: Vec<HostModel>,
+}
+
+/// A row of lsf.shared's HostModel section.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HostModel {
+    /// Its name.
+    pub name: Text,
+    /// Its hosts' `cpuf`.
+    pub cpu_factor: f64,
+    /// The detected models that it stands for.
+    pub architectures: Vec<Text>,
+}
+
 /// A cluster's resources: the [`builtin`] ones, then the site's.
 #[derive(Clone, Debug)]
 pub struct Schema {
+    /// What is known of the cluster itself. It travels with the resources, since it changes when they do.
+    pub about: About,
     resources: Vec<Resource>,
     ids: AHashMap<Text, ResourceId>,
 }
@@ -128,7 +163,7 @@ impl Default for Schema {
         let resources = builtin::resources().to_vec();
         let names = resources.iter().zip(0..).map(|(resource, id)| (resource.name.clone(), ResourceId(id)));
         let ids = builtin::ALIASES.into_iter().map(|(alias, id)| (alias.into(), id)).chain(names).collect();
-        Schema { resources, ids }
+        Schema { about: About::default(), resources, ids }
     }
 }
 
@@ -177,6 +212,11 @@ impl Schema {
         self.resources.iter().enumerate().map(|(id, resource)| (ResourceId(id as u32), resource))
     }
 
+    /// Every resource that users see.
+    pub fn public(&self) -> impl Iterator<Item = (ResourceId, &Resource)> + Clone {
+        self.iter().filter(|(_, resource)| !resource.internal)
+    }
+
     /// The ids of the resources that pass `test`.
     pub fn ids(&self, test: impl Fn(&Resource) -> bool) -> Vec<ResourceId> {
         self.iter().filter(|(_, resource)| test(resource)).map(|(id, _)| id).collect()
@@ -188,9 +228,27 @@ impl Schema {
     }
 }
 
+impl Serialize for Schema {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (&self.about, self.site_resources()).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Schema {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (about, resources): (About, Vec<Resource>) = Deserialize::deserialize(deserializer)?;
+        let mut schema = Schema { about, ..Schema::default() };
+        resources
+            .into_iter()
+            .try_for_each(|resource| schema.add(resource).map(drop))
+            .map_err(serde::de::Error::custom)?;
+        Ok(schema)
+    }
+}
+
 impl PartialEq for Schema {
     fn eq(&self, other: &Self) -> bool {
-        self.resources == other.resources
+        self.resources == other.resources && self.about == other.about
     }
 }
 

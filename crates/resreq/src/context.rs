@@ -64,7 +64,7 @@ impl Context<'_> {
             _ if !Schema::is_name(name) => Err(Fault::new(span, format!("`{name}` is neither a number nor a name"))),
             (None, None) => Ok(Named { name, definition: None }),
             (None, Some(schema)) => Err(Fault::new(span, format!("no resource is called `{name}`"))
-                .suggest(name, schema.iter().map(|(_, resource)| resource.name.as_str()))),
+                .suggest(name, schema.public().map(|(_, resource)| resource.name.as_str()))),
         }
     }
 

@@ -27,7 +27,7 @@ pub use word::{Word, WritableWord};
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The cluster's name cannot be part of a file name.
-    #[error("{0:?} cannot name a cluster: use 1 to 100 letters, digits, `_`, `-` and `.`")]
+    #[error("{0:?} cannot name a cluster: use 1 to 60 letters, digits, `_`, `-` and `.`")]
     ClusterName(String),
     /// There is no room.
     #[error("/dev/shm is full: a segment of {0} bytes does not fit; free some space or mount it larger")]

@@ -2,14 +2,15 @@ use std::{
     fmt,
     fs::{self, File},
     hash::{BuildHasher, RandomState},
-    os::unix::fs::{MetadataExt, OpenOptionsExt},
+    os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt},
+    os::unix::net::UnixStream,
     path::PathBuf,
     time::SystemTime,
 };
 
 use nix::unistd::geteuid;
 
-use crate::Error;
+use crate::{Error, Presence};
 
 pub(crate) const FOLDER: &str = "/dev/shm";
 /// Anyone may read, and only the owner write.
@@ -44,7 +45,7 @@ impl Namespace {
     /// The files of `cluster` that belong to root, to this account or to the `administrator`'s.
     pub fn new(cluster: &str, administrator: Option<u32>) -> Result<Self, Error> {
         let is_plain = cluster.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
-        if !is_plain || !(1..=100).contains(&cluster.len()) {
+        if !is_plain || !(1..=60).contains(&cluster.len()) {
             return Err(Error::ClusterName(cluster.into()));
         }
         Ok(Namespace { cluster: cluster.into(), administrator })
@@ -70,7 +71,8 @@ impl Namespace {
         Entry { path: self.path(id, role), id, role: role.into(), ..*entry }
     }
 
-    pub(crate) fn path(&self, id: FileId, role: &str) -> PathBuf {
+    /// Where the file with this id and role would be.
+    pub fn path(&self, id: FileId, role: &str) -> PathBuf {
         format!("{FOLDER}/{}{id}.{role}", self.prefix()).into()
     }
 
@@ -88,7 +90,7 @@ impl Namespace {
             let name = file.file_name().into_string().ok()?;
             let (id, role) = name.strip_prefix(&prefix)?.split_once('.')?;
             let id = FileId(u64::from_str_radix(id, 16).ok()?);
-            let metadata = file.metadata().ok().filter(fs::Metadata::is_file)?;
+            let metadata = file.metadata().ok().filter(|found| found.is_file() || found.file_type().is_socket())?;
             let (owner, bytes, modified) = (metadata.uid(), metadata.len(), metadata.modified().ok()?);
             Some(Entry { path: file.path(), id, role: role.into(), owner, bytes, modified })
         };
@@ -117,6 +119,11 @@ impl Entry {
     /// Whether this account owns it.
     pub fn is_mine(&self) -> bool {
         self.owner == geteuid().as_raw()
+    }
+
+    /// Whether it is the presence of a living process, or a socket on which one listens.
+    pub fn is_in_use(&self) -> bool {
+        Presence::is_held(self) || UnixStream::connect(&self.path).is_ok()
     }
 
     /// Deletes it. Whoever has it mapped keeps what they have.

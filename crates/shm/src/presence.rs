@@ -61,7 +61,7 @@ impl Presence {
     }
 
     /// Whether the file is the presence of a living process.
-    pub fn is_held(entry: &Entry) -> bool {
+    pub(crate) fn is_held(entry: &Entry) -> bool {
         // Asking about a read lock finds only write locks, which a stranger with read access cannot take.
         let mut probe = whole_file(libc::F_RDLCK);
         let asked = entry.open(false).is_ok_and(|file| fcntl(&file, FcntlArg::F_OFD_GETLK(&mut probe)).is_ok());

@@ -17,6 +17,11 @@ impl Moment {
         Moment(since_boot.as_nanos() as u64)
     }
 
+    /// The moment so long before this.
+    pub fn less(self, time: Duration) -> Moment {
+        Moment(self.0.saturating_sub(time.as_nanos() as u64).max(1))
+    }
+
     /// The time from `earlier` until this, or zero.
     pub fn since(self, earlier: Moment) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))

@@ -59,7 +59,7 @@ pub fn replace(
     let editor = Editor::publish(names, name, schema, origin, members)?;
     let is_current = |entry: &Entry| editor.tables.segments().iter().any(|segment| segment.path() == entry.path);
     let leftovers = names.list()?.into_iter().filter(|entry| entry.is_mine() && !is_current(entry));
-    leftovers.filter(|entry| !Presence::is_held(entry)).try_for_each(|entry| entry.remove())?;
+    leftovers.filter(|entry| !entry.is_in_use()).try_for_each(|entry| entry.remove())?;
     Ok(editor)
 }
 
@@ -75,8 +75,7 @@ fn claim_idle(names: &Namespace) -> Result<Presence, Error> {
 /// Replaces the cluster's tables, whole or not at all, with ones that hold `hosts` and never go stale.
 pub fn import(names: &Namespace, schema: Arc<Schema>, hosts: Vec<Host>) -> Result<(), Error> {
     let received = Moment::now();
-    let members: Vec<_> =
-        hosts.into_iter().map(|host| Member { host, owner: 0, interval: Duration::ZERO, received }).collect();
+    let members: Vec<_> = hosts.into_iter().map(|host| Member::new(host, Duration::ZERO, received)).collect();
     replace(&claim_idle(names)?, names, schema, Origin::Import, &members).map(drop)
 }
 
@@ -84,7 +83,7 @@ pub fn import(names: &Namespace, schema: Arc<Schema>, hosts: Vec<Host>) -> Resul
 pub fn remove(names: &Namespace) -> Result<usize, Error> {
     let _claim = claim_idle(names)?;
     let mut files = names.list()?;
-    files.retain(|entry| !Presence::is_held(entry));
+    files.retain(|entry| !entry.is_in_use());
     if files.is_empty() {
         return Err(no_tables(names));
     }

@@ -39,7 +39,11 @@ pub struct Editor {
 
 impl Editor {
     pub fn new(tables: Generation<WritableSegment>) -> Self {
-        Editor { tables: Arc::new(tables), strings: Dictionary::default(), progress: Progress::default() }
+        Editor::sharing(Arc::new(tables))
+    }
+
+    pub fn sharing(tables: Arc<Generation<WritableSegment>>) -> Self {
+        Editor { tables, strings: Dictionary::default(), progress: Progress::default() }
     }
 
     /// Builds a generation that holds `members`, and publishes it as the info segment called `name`.
@@ -51,7 +55,7 @@ impl Editor {
         members: &[Member],
     ) -> Result<Self, Error> {
         let layout = sized_layout(schema, origin, members)?;
-        let definitions = serde_json::to_string(layout.schema.site_resources()).expect("resources are plain data");
+        let definitions = serde_json::to_string(&*layout.schema).expect("resources are plain data");
         let id = FileId::random();
         let create = |name, role, words| {
             let (draft, segment) = Draft::create(names, name, role, words)?;

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use model::{Dictionary, Host, HostName, Resource, Schema, Value, builtin, cell, ones};
+use model::{Dictionary, Host, HostName, Schema, Value, builtin, cell, ones};
 use shm::{Entry, FileId, Namespace, Segment, Word};
 
 use crate::{
@@ -23,11 +23,21 @@ pub struct Generation<S> {
 
 /// A host with all that the tables keep about it.
 pub struct Member {
+    /// Its name and values.
     pub host: Host,
-    /// The writer of its row, or 0.
-    pub owner: u64,
+    /// The time between its reports.
     pub interval: Duration,
+    /// When the last one came.
     pub received: Moment,
+    /// The writer of its row, or 0.
+    pub(crate) owner: u64,
+}
+
+impl Member {
+    /// A host for a writer to take on.
+    pub fn new(host: Host, interval: Duration, received: Moment) -> Self {
+        Member { host, interval, received, owner: 0 }
+    }
 }
 
 /// A private copy of a present host's record.
@@ -210,10 +220,7 @@ fn read_layout(names: &Namespace, segment: &Segment) -> Result<Layout, Error> {
         return Err(damaged(segment, "its checksum is wrong"));
     }
     let read = || {
-        let mut schema = Schema::default();
-        for resource in serde_json::from_str::<Vec<Resource>>(&strings::load(&words[info::SCHEMA..])?).ok()? {
-            schema.add(resource).ok()?;
-        }
+        let schema: Schema = serde_json::from_str(&strings::load(&words[info::SCHEMA..])?).ok()?;
         let origin = *[Origin::Live, Origin::Import].get(words[info::ORIGIN].load() as usize)?;
         let (capacity, string_words) =
             (words[info::CAPACITY].load() as usize, words[info::STRING_WORDS].load() as usize);

@@ -31,7 +31,7 @@ pub mod info {
     pub const ORIGIN: usize = 5;
     pub const CAPACITY: usize = 6;
     pub const STRING_WORDS: usize = 7;
-    /// The site's resources as one string of JSON.
+    /// The site's resources, and what is known of the cluster, as one string of JSON.
     pub const SCHEMA: usize = 8;
 }
 

@@ -23,10 +23,11 @@ use std::path::PathBuf;
 pub use check::check;
 pub use clock::Moment;
 pub use directory::{SegmentInfo, Survey, import, remove, survey};
+pub use generation::Member;
 pub use layout::{LAYOUT_VERSION, MAX_HOSTS, Origin};
 pub use load::Load;
 use model::HostName;
-pub use reader::Reader;
+pub use reader::{MISSED_REPORTS, Reader};
 pub use writer::Writer;
 
 /// What can go wrong with the tables.

@@ -1,4 +1,4 @@
-use model::{Schema, Text, Value, cell};
+use model::{Dictionary, ResourceId, Schema, Text, Value, cell};
 
 /// A host's dynamic values, ready to be copied into its row. A value's place is that of its resource among the
 /// schema's dynamic ones, where the built-in ones come first and keep their ids.
@@ -27,6 +27,21 @@ impl Load {
             Ok(cell::UNKNOWN)
         });
         self.cells[place] = cell;
+    }
+
+    /// The number at a place, or NaN.
+    #[inline]
+    pub fn number(&self, place: usize) -> f64 {
+        self.cells[place]
+    }
+
+    /// The values, by the ids of the schema that they follow.
+    pub fn values(&self, schema: &Schema) -> Vec<(ResourceId, Value)> {
+        let (ids, no_strings) = (schema.ids(|resource| resource.dynamic), Dictionary::default());
+        let decode = |(&id, &cell)| (id, cell::decode(cell, schema[id].kind, &no_strings));
+        let mut values: Vec<_> = ids.iter().zip(&self.cells).map(decode).collect();
+        self.texts.iter().for_each(|(place, text)| values[*place].1 = Value::Text(text.clone()));
+        values
     }
 
     /// The same values at other places: for each new place, the old one if there is one.

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
-use model::{Column, Dictionary, HostIndex, ResourceId, Roster, Snapshot, builtin, cell};
+use ahash::AHashMap;
+use model::{Column, Dictionary, HostIndex, ResourceId, Roster, Snapshot, bookkeeping::Note, builtin, cell};
 use shm::{Namespace, Segment, Word};
 use workers::Workers;
 
@@ -14,7 +15,7 @@ use crate::{
 };
 
 /// A host is `unavail` once it has been silent for this many of its intervals.
-const MISSED_REPORTS: u64 = 3;
+pub const MISSED_REPORTS: u32 = 3;
 /// The hosts that one thread copies at a time.
 const PART_HOSTS: usize = 2048;
 
@@ -110,7 +111,8 @@ impl Reader {
                 }
             });
         }
-        let patience = |interval: u64| if interval == 0 { u64::MAX } else { interval.saturating_mul(MISSED_REPORTS) };
+        let patience =
+            |interval: u64| if interval == 0 { u64::MAX } else { interval.saturating_mul(MISSED_REPORTS.into()) };
         let places = records.iter().map(|r| Place { slot: r.slot, patience: patience(r.words[record::INTERVAL]) });
         self.places = places.collect();
         self.snapshot.roster = Arc::new(roster);
@@ -136,7 +138,28 @@ impl Reader {
         let (words, now) = (self.tables.load.words(), Moment::now());
         workers.for_each(&mut parts, |_, part| part.copy(layout.loads, words, now));
         self.tables.follow_strings(&mut self.progress, &mut self.snapshot.strings)?;
+        wanted.iter().for_each(|&id| self.spread_over_pools(id));
         Ok(&self.snapshot)
+    }
+
+    /// A pool's value is stored once, in the row of the host that reports it, so it goes stale with that host. Here
+    /// every member that is not silent itself gets it.
+    fn spread_over_pools(&mut self, resource: ResourceId) {
+        let Snapshot { roster, load, ages, .. } = &mut self.snapshot;
+        let pools = roster.schema[resource].shared.then(|| Note::Pool(resource).find(&roster.schema)).flatten();
+        let Some(Column::Cells(pools)) = pools.map(|id| &roster.columns[id.index()]) else { return };
+        let (cells, mut newest) = (&mut load[resource.index()], AHashMap::new());
+        for ((pool, &value), &age) in
+            pools.iter().zip(&*cells).zip(&*ages).filter(|((pool, value), _)| !pool.is_nan() && !value.is_nan())
+        {
+            let best = newest.entry(pool.to_bits()).or_insert((value, age));
+            *best = if age < best.1 { (value, age) } else { *best };
+        }
+        for (((cell, pool), age), place) in cells.iter_mut().zip(pools).zip(&*ages).zip(&self.places) {
+            if let Some(&(value, _)) = newest.get(&pool.to_bits()).filter(|_| age * 1e9 <= place.patience as f64) {
+                *cell = value;
+            }
+        }
     }
 }
 

@@ -1,11 +1,13 @@
 use std::{
+    cell::Cell,
     sync::{
-        Arc,
+        Arc, Mutex, PoisonError,
         atomic::{Ordering, fence},
     },
     time::Duration,
 };
 
+use ahash::AHashSet;
 use model::{Host, HostName, Schema};
 use shm::{FileId, Lock, Namespace, Presence, WritableSegment, WritableWord};
 
@@ -24,12 +26,18 @@ use crate::{
 pub struct Writer {
     names: Namespace,
     id: FileId,
-    presence: Presence,
+    presence: Arc<Mutex<Presence>>,
     /// The schema that the caller's values follow. Another writer can move the tables to a different one.
     schema: Arc<Schema>,
     editor: Editor,
     /// If they differ: for each cell of a row, its place in the caller's reports.
     sources: Option<Vec<Option<usize>>>,
+}
+
+/// How the next generation is to differ from this one.
+struct Move<'a> {
+    schema: &'a Arc<Schema>,
+    rearrange: &'a dyn Fn(Vec<Member>) -> Result<Vec<Member>, Error>,
 }
 
 /// What stopped a report on the path that takes no lock.
@@ -56,19 +64,53 @@ impl Writer {
         };
         let presence = Presence::announce(names, id, WRITER)?;
         drop(claim);
-        let mut writer = Writer { names: names.clone(), id, presence, schema: schema.clone(), editor, sources: None };
-        writer.reconfigure(schema)?;
+        let (names, presence) = (names.clone(), Arc::new(Mutex::new(presence)));
+        let mut writer = Writer { names, id, presence, schema: schema.clone(), editor, sources: None };
+        let has_schema =
+            |editor: &mut Editor| if editor.tables.layout.schema == schema { Ok(()) } else { Err(Refusal::Full) };
+        writer.find_sources();
+        writer.edit_or_move(Some(&Move { schema: &schema, rearrange: &Ok }), has_schema)?;
         Ok(writer)
     }
 
-    /// Moves the tables to `schema`, keeping the values of the resources that stay.
-    pub fn reconfigure(&mut self, schema: Arc<Schema>) -> Result<(), Error> {
-        self.schema = schema.clone();
+    /// A writer of the same rows, for another thread. The caller sees to it that each host is written through one.
+    pub fn fork(&self) -> Self {
+        let (names, presence, schema) = (self.names.clone(), self.presence.clone(), self.schema.clone());
+        let editor = Editor::sharing(self.editor.tables.clone());
+        Writer { names, id: self.id, presence, schema, editor, sources: self.sources.clone() }
+    }
+
+    /// The hosts whose writers are dead, under this writer's schema.
+    pub fn orphans(&self) -> Result<Vec<Member>, Error> {
+        let living = Presence::living(&self.names, WRITER)?;
+        let mut members = salvage(&self.editor.tables, &self.schema);
+        members.retain(|member| living.iter().all(|(id, _)| id.0 != member.owner));
+        Ok(members)
+    }
+
+    /// Moves the tables to `schema`, and makes `members` all of this writer's hosts, in one step for readers. Only
+    /// other living writers' hosts are kept. Forks must be made again afterwards.
+    pub fn reconfigure(&mut self, schema: Arc<Schema>, members: &[Member]) -> Result<(), Error> {
+        let (names, owner, is_done) = (self.names.clone(), self.id.0, Cell::new(false));
+        let rearrange = |mut kept: Vec<Member>| {
+            let living = Presence::living(&names, WRITER)?;
+            let pid_of = |member: &Member| {
+                living.iter().find(|(id, _)| id.0 == member.owner && id.0 != owner).map(|(_, pid)| *pid)
+            };
+            kept.retain(|member| pid_of(member).is_some());
+            let mine: AHashSet<_> = members.iter().map(|member| &member.host.name).collect();
+            if let Some(taken) = kept.iter().find(|member| mine.contains(&member.host.name)) {
+                return Err(Error::Duplicate(taken.host.name.clone(), pid_of(taken).unwrap_or_default()));
+            }
+            kept.extend(members.iter().map(|member| Member { host: member.host.clone(), owner, ..*member }));
+            is_done.set(true);
+            Ok(kept)
+        };
+        let plan = Move { schema: &schema, rearrange: &rearrange };
+        self.edit_or_move(Some(&plan), |_| if is_done.get() { Ok(()) } else { Err(Refusal::Full) })?;
+        self.schema = schema;
         self.find_sources();
-        self.edit_or_move(Some(&schema), |editor| match editor.tables.layout.schema == schema {
-            true => Ok(()),
-            false => Err(Refusal::Full),
-        })
+        Ok(())
     }
 
     /// Adds a host that reports every `interval`, or takes over its row from a writer that is dead.
@@ -146,15 +188,15 @@ impl Writer {
 
     /// Puts back any of the cluster's files that were deleted, as systemd's `RemoveIPC` does. Call it now and then.
     pub fn maintain(&mut self) -> Result<(), Error> {
-        self.presence.restore()?;
+        self.presence.lock().unwrap_or_else(PoisonError::into_inner).restore()?;
         if self.editor.tables.is_published() { Ok(()) } else { self.edit_or_move(None, |_| Ok(())) }
     }
 
-    /// Runs `edit` on the current generation under its lock. If there is no room, moves to a new generation, with
-    /// `schema` if one is given, and runs it again.
+    /// Runs `edit` on the current generation under its lock. If there is no room, moves to a new generation, as
+    /// any `plan` says, and runs it again.
     fn edit_or_move(
         &mut self,
-        schema: Option<&Arc<Schema>>,
+        plan: Option<&Move>,
         mut edit: impl FnMut(&mut Editor) -> Result<(), Refusal>,
     ) -> Result<(), Error> {
         loop {
@@ -169,7 +211,7 @@ impl Writer {
                         Err(Refusal::Full) => {}
                     }
                 }
-                successor(&self.names, &tables, schema).map(Some)
+                successor(&self.names, &tables, plan).map(Some)
             })??;
             let Some(editor) = successor else { return Ok(()) };
             self.editor = editor;
@@ -206,11 +248,7 @@ fn salvage(tables: &Generation<WritableSegment>, schema: &Schema) -> Vec<Member>
 }
 
 /// The generation after `tables`, whose lock is held: the one that another writer has published, or else a new one.
-fn successor(
-    names: &Namespace,
-    tables: &Generation<WritableSegment>,
-    schema: Option<&Arc<Schema>>,
-) -> Result<Editor, Error> {
+fn successor(names: &Namespace, tables: &Generation<WritableSegment>, plan: Option<&Move>) -> Result<Editor, Error> {
     let claim = Presence::claim(names)?;
     match open_own(names) {
         Ok(Some(newer)) if newer.id != tables.id => return Ok(Editor::new(newer)),
@@ -220,9 +258,11 @@ fn successor(
     // From here on, a writer that reports waits for the lock and repeats its report in the new generation.
     moving_flag(tables).store(1);
     fence(Ordering::SeqCst);
-    let members = salvage(tables, schema.unwrap_or(&tables.layout.schema));
-    if members.len() == MAX_HOSTS && schema.is_none() && tables.is_published() {
-        return Err(Error::TooManyHosts);
-    }
-    directory::replace(&claim, names, schema.unwrap_or(&tables.layout.schema).clone(), Origin::Live, &members)
+    let schema = plan.map_or(&tables.layout.schema, |plan| plan.schema);
+    let members = match (salvage(tables, schema), plan) {
+        (members, Some(plan)) => (plan.rearrange)(members)?,
+        (members, None) if members.len() == MAX_HOSTS && tables.is_published() => return Err(Error::TooManyHosts),
+        (members, None) => members,
+    };
+    directory::replace(&claim, names, schema.clone(), Origin::Live, &members)
 }

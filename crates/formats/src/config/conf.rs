@@ -3,13 +3,13 @@
 use model::Units;
 
 use super::{
-    sections::{self, Setting},
+    sections::{self, Line, Setting},
     yes_or_no,
 };
 use crate::{Error, TextFile};
 
-/// The settings of lsf.conf.
-#[derive(Debug, Default)]
+/// The settings of lsf.conf, or of a section of `KEY = value` lines.
+#[derive(Clone, Debug, Default)]
 pub struct Conf {
     settings: Vec<Setting>,
 }
@@ -36,6 +36,20 @@ impl Conf {
             conf.settings.push(setting);
         }
         Ok(conf)
+    }
+
+    pub(super) fn add(&mut self, lines: &[Line]) -> Result<(), Error> {
+        lines.iter().try_for_each(|line| line.setting().map(|setting| self.settings.push(setting)))
+    }
+
+    /// These settings and then `later` ones, which win.
+    pub(super) fn joined(&self, later: &Conf) -> Conf {
+        Conf { settings: [&self.settings[..], &later.settings].concat() }
+    }
+
+    /// The keys, as often as they are set.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.settings.iter().map(|setting| setting.key.as_str())
     }
 
     fn setting(&self, key: &str) -> Option<&Setting> {

@@ -1,35 +1,42 @@
 //! LSF's configuration files.
 
+mod address_range;
+mod cluster_file;
 mod conf;
+mod farm;
+mod host_names;
+mod resource_map;
 mod sections;
+mod settings;
 mod shared;
 
 use std::path::{Path, PathBuf};
 
 pub use conf::Conf;
-use model::{Kind, Schema};
+pub use farm::{Farm, reported_value};
+pub use host_names::expand_ranges;
+use model::{HostName, Kind, Schema};
+pub use settings::{AgentSettings, ElimSettings, MasterSettings};
 
 use crate::{Error, TextFile};
 
 /// The files in one `LSF_ENVDIR`, as far as every command needs them.
-#[derive(Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Site {
+    /// The folder of lsf.conf.
+    pub envdir: PathBuf,
     /// lsf.conf.
     pub conf: Conf,
     /// The folder of lsf.shared and lsf.cluster.NAME.
     pub folder: PathBuf,
-    /// What lsf.shared declares.
-    pub shared: shared::Shared,
+    shared: shared::Shared,
 }
 
 impl Site {
     /// Reads lsf.conf and lsf.shared. A folder may lack either.
     pub fn read(envdir: &Path) -> Result<Self, Error> {
-        std::fs::read_dir(envdir).map_err(|cause| Error {
-            file: envdir.to_string_lossy().into(),
-            line: None,
-            message: format!("LSF_ENVDIR names this folder, but: {cause}"),
-        })?;
+        std::fs::read_dir(envdir)
+            .map_err(|cause| Error::in_file(envdir, format!("LSF_ENVDIR names this folder, but: {cause}")))?;
         let conf =
             read_if_there(&envdir.join("lsf.conf"))?.map(|file| Conf::read(&file)).transpose()?.unwrap_or_default();
         // A site that tries us on a copy of its files has an LSF_CONFDIR that still names the originals.
@@ -37,23 +44,56 @@ impl Site {
         let folder = elsewhere.map_or(envdir.into(), PathBuf::from);
         let shared =
             read_if_there(&folder.join("lsf.shared"))?.map(|file| shared::read(&file)).transpose()?.unwrap_or_default();
-        Ok(Site { conf, folder, shared })
+        Ok(Site { envdir: envdir.into(), conf, folder, shared })
     }
 
     /// The cluster that these files configure: the first in lsf.shared that has its own file here, or else the first.
     pub fn cluster_name(&self) -> Option<&str> {
         let names = || self.shared.clusters.iter().map(String::as_str);
-        names().find(|name| self.folder.join(format!("lsf.cluster.{name}")).exists()).or_else(|| names().next())
+        names().find(|name| self.cluster_path(name).exists()).or_else(|| names().next())
     }
 
     /// The built-in and declared resources.
     pub fn schema(&self) -> &Schema {
         &self.shared.schema
     }
+
+    /// The first host of `LSF_MASTER_LIST`, or else the first server in the cluster's file.
+    pub fn master(&self) -> Result<Option<HostName>, Error> {
+        let first = |list: &str| list.split_whitespace().next()?.parse().ok();
+        match self.conf.parsed("LSF_MASTER_LIST", "a list of host names", first)? {
+            None => Ok(cluster_file::read(self, &mut self.schema_with_features())?.first_server()),
+            listed => Ok(listed),
+        }
+    }
+
+    /// The folder of certificates and keys.
+    pub fn tls_folder(&self) -> PathBuf {
+        self.envdir.join(self.conf.get("LOADSTONE_TLS_DIR").unwrap_or("tls"))
+    }
+
+    fn schema_with_features(&self) -> Schema {
+        let mut schema = self.schema().clone();
+        model::features::declare(&mut schema);
+        schema
+    }
+
+    fn cluster_path(&self, cluster: &str) -> PathBuf {
+        self.folder.join(format!("lsf.cluster.{cluster}"))
+    }
+
+    /// One of the lsb.* files, if it is there.
+    fn batch_file(&self, name: &str) -> Result<Option<TextFile>, Error> {
+        let Some(cluster) = self.cluster_name() else { return Ok(None) };
+        let beside = Some(self.folder.join("lsbatch")).filter(|folder| folder.exists());
+        let folder = beside.or_else(|| self.conf.get("LSB_CONFDIR").map(PathBuf::from));
+        folder.map_or(Ok(None), |folder| read_if_there(&folder.join(cluster).join("configdir").join(name)))
+    }
 }
 
+/// A file that cannot be looked at counts as there, so that reading it gives the reason.
 fn read_if_there(path: &Path) -> Result<Option<TextFile>, Error> {
-    path.exists().then(|| TextFile::read(path)).transpose()
+    path.try_exists().unwrap_or(true).then(|| TextFile::read(path)).transpose()
 }
 
 /// LSF's word for a kind of resource.

@@ -16,7 +16,7 @@ pub enum DecimalMark {
 }
 
 impl DecimalMark {
-    pub fn of(grid: &Grid) -> Self {
+    pub(super) fn of(grid: &Grid) -> Self {
         let Source::Delimited { separator } = grid.source else { return DecimalMark::Point };
         let marked = grid.rows.iter().flat_map(|row| &row.cells).filter(|cell| cell.contains([',', '.']));
         let evidence = marked.filter_map(|cell| match readings(cell) {

@@ -23,7 +23,7 @@ fn write_rows(snapshot: &Snapshot, out: impl io::Write) -> csv::Result<()> {
     let schema = snapshot.schema();
     let is_held = |id| snapshot.count_defined(id) > 0;
     // A site resource that no host has still gets a column, so that requirements can go on naming it.
-    let (listed, columns): (Vec<_>, Vec<_>) = (schema.iter().map(|(id, _)| id))
+    let (listed, columns): (Vec<_>, Vec<_>) = (schema.public().map(|(id, _)| id))
         .filter(|&id| id != builtin::HNAME && (!id.is_builtin() || DEFAULTED.contains(&id) || is_held(id)))
         .partition(|&id| schema[id].is_feature() && !id.is_builtin() && is_held(id));
 

@@ -1,6 +1,6 @@
 //! A farm from CSV, TSV or the saved output of LSF's commands, and back to CSV.
 
-mod cells;
+pub(crate) mod cells;
 mod columns;
 mod delimited;
 mod export;

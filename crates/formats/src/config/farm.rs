@@ -1,0 +1,206 @@
+//! The whole configuration as the master's agent needs it: what each host has, and what it is to report.
+
+use std::sync::Arc;
+
+use ahash::AHashMap;
+use itertools::Itertools;
+use model::{
+    Host, HostName, Kind, Resource, ResourceId, Schema, Text, Value,
+    bookkeeping::{MAX_ELIMS, Note},
+    builtin::{self, *},
+};
+
+use super::{
+    AgentSettings, MasterSettings, Site,
+    cluster_file::{self, ClusterFile},
+    expand_ranges,
+    resource_map::instance_of,
+    sections,
+    settings::HONOURED,
+};
+use crate::{Error, inventory::cells};
+
+/// A host that has no place on the network is not at its origin.
+const COORDINATES: [&str; 3] = ["coord_x", "coord_y", "coord_z"];
+
+/// A cluster's configuration, checked.
+#[derive(Debug)]
+pub struct Farm {
+    /// The resources, with the detected Booleans and the bookkeeping.
+    pub schema: Arc<Schema>,
+    /// The master. With none, agents share tables only on one machine.
+    pub master: Option<HostName>,
+    /// The master's own settings as an agent.
+    pub agent: AgentSettings,
+    /// Its settings as the master.
+    pub settings: MasterSettings,
+    /// The settings and sections that are not honoured.
+    pub ignored: Vec<String>,
+    cluster: ClusterFile,
+    /// lsb.hosts' MXJ by host, model, type or `default`, in lower case. Nothing stands for one slot per CPU.
+    slot_limits: AHashMap<String, Option<u32>>,
+}
+
+/// A resource's value as a file or an ELIM spells it.
+pub fn reported_value(resource: &Resource, text: &str) -> Result<Value, String> {
+    let value = match resource.kind {
+        Kind::Number if text.contains(',') => Err("is not a number".into()),
+        Kind::String if text != "-" && text.len() <= model::MAX_TEXT_BYTES => Ok(text.into()),
+        kind => cells::value(text, kind, cells::DecimalMark::Point),
+    };
+    value.map_err(|fault| format!("`{}` is `{text:.80}`, which {fault}", resource.name))
+}
+
+impl Farm {
+    /// Reads all that `site` has not read yet.
+    pub fn read(site: &Site) -> Result<Self, Error> {
+        site.conf.units()?;
+        let mut schema = site.schema_with_features();
+        let cluster = cluster_file::read(site, &mut schema)?;
+        let (master, agent, conf) = (site.master()?, AgentSettings::of(site)?, site.conf.joined(&cluster.parameters));
+        (schema.about.master, schema.about.administrators) =
+            (master.as_ref().map(|name| name.as_str().into()), cluster.administrators.clone());
+
+        let has_elims = agent.serverdir.is_some() || schema.site_resources().iter().any(|resource| resource.dynamic);
+        let elim_notes = (0..MAX_ELIMS).map(Note::ElimAge).chain([Note::Elims]).filter(|_| has_elims);
+        for note in elim_notes.chain(master.is_some().then_some(Note::Unlisted)) {
+            note.declare(&mut schema).map_err(|error| Error::in_file(&site.folder.join("lsf.shared"), error))?;
+        }
+        let standbys = conf.get("LSF_MASTER_LIST").is_some_and(|list| list.split_whitespace().count() > 1);
+        let ignored = conf.keys().filter(|key| !HONOURED.contains(key)).map(String::from);
+        let ignored = ignored.chain(standbys.then(|| "the standby masters in LSF_MASTER_LIST".into()));
+        let ignored = ignored.chain(site.shared.ignored.iter().chain(&cluster.ignored).cloned()).unique().collect();
+        let (settings, slot_limits) = (MasterSettings::of(&conf, agent.port)?, slot_limits(site)?);
+        Ok(Farm { schema: Arc::new(schema), master, agent, settings, ignored, cluster, slot_limits })
+    }
+
+    /// The hosts that the configuration lists, and the master.
+    pub fn hosts(&self) -> impl Iterator<Item = &HostName> {
+        self.cluster.hosts.keys().chain(self.master.iter().filter(|master| !self.cluster.hosts.contains_key(*master)))
+    }
+
+    /// Whether `host` is one of [`Farm::hosts`].
+    pub fn lists(&self, host: &HostName) -> bool {
+        self.cluster.hosts.contains_key(host) || self.master.as_ref() == Some(host)
+    }
+
+    /// A host's static values: those that it gives itself, and over them those that the configuration gives it. Also
+    /// says what was wrong with any of its own.
+    pub fn static_values(&self, name: &HostName, own: &[(Text, Text)]) -> (Host, Vec<String>) {
+        let (schema, mut host, mut faults) = (&*self.schema, Host::new(name.clone()), Vec::new());
+        let reads_as_zero = |resource: &Resource| {
+            resource.kind == Kind::Number && !resource.dynamic && !COORDINATES.contains(&resource.name.as_str())
+        };
+        schema
+            .public()
+            .filter(|(id, resource)| !id.is_builtin() && reads_as_zero(resource))
+            .for_each(|(id, _)| host.set(id, Value::NotGiven));
+        host.set(SERVER, Value::Flag(true));
+        for (resource, text) in own {
+            let id = schema.find(resource).filter(|&id| {
+                !(schema[id].dynamic || schema[id].internal || schema[id].shared || [HNAME, MAXSLOTS].contains(&id))
+            });
+            match id.map(|id| (id, reported_value(&schema[id], text))) {
+                Some((id, Ok(value))) => host.set(id, value),
+                _ if model::features::is_detected(resource) => {}
+                Some((_, Err(fault))) => faults.push(fault),
+                None => faults.push(format!("`{resource:.80}` is not a static resource of one host in lsf.shared")),
+            }
+        }
+        for (&id, instances) in &self.cluster.map {
+            let Some((number, instance)) = instance_of(instances, name) else { continue };
+            host.values.extend(instance.value.clone().map(|value| (id, value)));
+            host.values.extend(
+                Note::Pool(id)
+                    .find(schema)
+                    .filter(|_| !instance.is_per_host)
+                    .map(|pool| (pool, (number as f64).into())),
+            );
+        }
+        host.values.extend(self.cluster.hosts.get(name).into_iter().flatten().cloned());
+        host.values.extend(Note::Unlisted.find(schema).map(|id| (id, Value::Flag(!self.lists(name)))));
+        self.derive_speed_and_slots(&mut host);
+        (host, faults)
+    }
+
+    fn derive_speed_and_slots(&self, host: &mut Host) {
+        let own = host.get(MODEL).text().map(Text::from).unwrap_or_default();
+        let models = || self.schema.about.models.iter();
+        if let Some(model) = models()
+            .find(|model| model.name == own)
+            .or_else(|| models().find(|model| model.architectures.contains(&own)))
+        {
+            host.set(MODEL, model.name.as_str());
+            host.set(CPUF, model.cpu_factor);
+        }
+        let keys = [Some(host.name.as_str()), host.get(MODEL).text(), host.get(TYPE).text(), Some("default")];
+        let limit = keys
+            .into_iter()
+            .flatten()
+            .find_map(|key| self.slot_limits.get(&key.to_ascii_lowercase()))
+            .copied()
+            .flatten();
+        let limit = if host.get(SERVER).is_defined() { limit } else { Some(0) };
+        host.set(builtin::MAXSLOTS, limit.map(f64::from).or(host.get(NCPUS).number()));
+    }
+
+    /// The site's dynamic resources that each have a value of this host's own.
+    pub fn own_dynamic_resources(&self, host: &HostName) -> impl Iterator<Item = ResourceId> {
+        let is_own = move |id: &ResourceId| {
+            self.cluster
+                .map
+                .get(id)
+                .is_none_or(|all| instance_of(all, host).is_some_and(|(_, instance)| instance.is_per_host))
+        };
+        self.schema
+            .public()
+            .filter(|(id, resource)| resource.dynamic && !id.is_builtin())
+            .map(|(id, _)| id)
+            .filter(is_own)
+    }
+
+    /// The shared dynamic resources that the configuration does not give this host.
+    pub fn pools_beyond(&self, host: &HostName) -> impl Iterator<Item = ResourceId> {
+        let is_beyond = |(id, instances): &(&ResourceId, &Vec<_>)| {
+            self.schema[**id].dynamic && self.schema[**id].shared && instance_of(instances, host).is_none()
+        };
+        self.cluster.map.iter().filter(is_beyond).map(|(id, _)| *id).collect_vec().into_iter()
+    }
+
+    /// Who reports each pool of a dynamic resource: the first of its hosts that is live, where the master stands
+    /// first among those that are not named. `unlisted` is asked last.
+    pub fn pool_reporters(
+        &self,
+        is_live: impl Fn(&HostName) -> bool,
+        unlisted: impl Fn() -> Vec<HostName>,
+    ) -> Vec<(HostName, ResourceId)> {
+        let mut reporters = Vec::new();
+        for (&id, instances) in self.cluster.map.iter().filter(|(id, _)| self.schema[**id].dynamic) {
+            for (number, instance) in instances.iter().enumerate().filter(|(_, instance)| !instance.is_per_host) {
+                let will_do = |host: &HostName| {
+                    instance_of(instances, host).is_some_and(|(found, _)| found == number) && is_live(host)
+                };
+                let listed =
+                    instance.hosts.iter().chain(&self.master).chain(self.hosts()).find(|host| will_do(host)).cloned();
+                reporters
+                    .extend(listed.or_else(|| unlisted().into_iter().filter(will_do).min()).map(|host| (host, id)));
+            }
+        }
+        reporters
+    }
+}
+
+fn slot_limits(site: &Site) -> Result<AHashMap<String, Option<u32>>, Error> {
+    let (mut limits, sections) =
+        (AHashMap::new(), site.batch_file("lsb.hosts")?.map(|file| sections::sections(&file)).transpose()?);
+    for section in sections.iter().flatten().filter(|section| section.name == "HOST") {
+        for row in section.rows()? {
+            let limit = row.parsed("MXJ", "a whole number or `!`", |cell| {
+                if cell == "!" { Some(None) } else { cell.parse().ok().map(Some) }
+            })?;
+            let names = expand_ranges(row.required("HOST_NAME")?).map_err(|message| row.place.error(message))?;
+            limits.extend(names.into_iter().map(|name| (name.to_ascii_lowercase(), limit.flatten())));
+        }
+    }
+    Ok(limits)
+}
