@@ -21,7 +21,7 @@ pub struct Arguments {
 
 pub fn run(cluster: &Cluster, arguments: &Arguments) -> Result<()> {
     let files: Vec<_> = arguments.files.iter().map(|path| TextFile::read(path)).try_collect()?;
-    let inventory::Inventory { schema, hosts, columns } = inventory::read(&files, cluster.declared())?;
+    let inventory::Inventory { schema, hosts, columns, partial_hosts } = inventory::read(&files, cluster.declared())?;
     drop(files);
     let (schema, host_count) = (Arc::new(schema), hosts.len());
     table::import(&cluster.names, schema.clone(), hosts)?;
@@ -32,10 +32,19 @@ pub fn run(cluster: &Cluster, arguments: &Arguments) -> Result<()> {
             out.record(&mut table, &cli::resource_json(resource), [&resource.name, &cli::kind_in_words(resource)])?;
         }
         out.table(&table)?;
+        if partial_hosts > 0 && !out.is_json {
+            out.line(format!(
+                "Some file lacks {}; check that all spell host names alike.",
+                plural(partial_hosts, "host")
+            ))?;
+        }
         let booleans = schema.site_resources().iter().filter(|resource| Resource::is_feature(resource)).count();
         let name = cluster.names.cluster();
         let summary =
             format!("Imported {} and {} into cluster {name}.", plural(host_count, "host"), plural(booleans, "Boolean"));
-        Ok(out.either(&json!({"cluster": name, "hosts": host_count, "booleans": booleans}), summary)?)
+        Ok(out.either(
+            &json!({"cluster": name, "hosts": host_count, "partial_hosts": partial_hosts, "booleans": booleans}),
+            summary,
+        )?)
     })
 }

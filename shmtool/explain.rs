@@ -4,7 +4,7 @@ use anyhow::Result;
 use cli::{Align::*, Cluster, JsonObject, Output, Table, plural};
 use itertools::Itertools;
 use matcher::{Change, Explanation, Term};
-use model::{HostIndex, ResourceId, Snapshot, builtin};
+use model::{HostIndex, ResourceId, Snapshot, Units, Value, builtin};
 use resreq::Simple;
 use serde_json::json;
 
@@ -117,7 +117,11 @@ impl Report<'_> {
             let mut table =
                 Table::new(["HOST"].into_iter().chain(names).chain(["FIRST_TO_FAIL"]).map(|heading| (heading, Left)));
             for host in self.snapshot.hosts() {
-                let values = shown.iter().map(|&id| self.snapshot.value(host, id).to_string());
+                // A requirement's bare sizes may be in another unit.
+                let values = shown.iter().map(|&id| match self.snapshot.value(host, id) {
+                    Value::Number(size) if Units::default().of(id).is_some() => format!("{size}MB"),
+                    value => value.to_string(),
+                });
                 table.row(
                     [self.snapshot.name(host).to_string()]
                         .into_iter()

@@ -10,7 +10,7 @@ mod sql;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser, error::ErrorKind};
 use cli::{Cluster, Output};
 use model::Snapshot;
 
@@ -71,7 +71,9 @@ fn run(cluster: &Cluster, command: Command, out: &mut Output) -> Result<()> {
         Command::Explain(arguments) => explain::run(cluster, &snapshot(cluster)?, &arguments, out),
         Command::Segments => segments::list(cluster, out),
         Command::Sql { query } => sql::run(&snapshot(cluster)?, &query, out),
-        Command::Export if out.is_json => anyhow::bail!("export writes CSV; for JSON use `shmtool hosts --json`"),
+        Command::Export if out.is_json => Arguments::command()
+            .error(ErrorKind::ArgumentConflict, "export writes CSV; for JSON use `shmtool hosts --json`")
+            .exit(),
         Command::Export => Ok(formats::inventory::write_csv(&snapshot(cluster)?, &mut out.stream)?),
         Command::Check => segments::check(cluster, out),
         Command::Remove => segments::remove(cluster, out),

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use model::{Kind, ResourceId, Snapshot, Value, builtin};
 use rusqlite::{
     Connection,
+    config::DbConfig,
     limits::Limit,
     params, params_from_iter,
     types::{Value as SqlValue, ValueRef},
@@ -17,6 +18,8 @@ pub fn run(snapshot: &Snapshot, query: &str, out: &mut Output) -> Result<()> {
     let database = load(snapshot, query)?;
     // Attaching is how a query would reach a file.
     database.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
+    // Otherwise a misspelt "column" is silently a string.
+    database.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
     let mut statement = database.prepare(query).map_err(|error| anyhow::anyhow!("{error}"))?;
     ensure!(
         statement.readonly() && statement.column_count() > 0,

@@ -20,6 +20,11 @@ fn csv_gets_kinds_and_defaults() {
 }
 
 #[test]
+fn clients_and_unavail_hosts_in_any_letter_case_do_not_match() {
+    assert_eq!(Sandbox::with_hosts("host,status,server\na,OK,yes\nb,Unavail,yes\nc,,No\n").matching("1"), "a");
+}
+
+#[test]
 fn a_file_as_people_save_it_gives_the_clean_result() {
     let expected = Sandbox::with_hosts(CLEAN).hosts();
     let utf16: Vec<u8> =
@@ -52,6 +57,11 @@ fn a_bad_file_names_its_place_and_leaves_the_old_import_whole() {
         (b"host,rack\na,z\xfcrich\n", "hosts.csv:2: `rack` is `z\u{fffd}rich`, which is not valid UTF-8"),
         (b"host,resources\na,mem\n", "`mem` is a number"),
         (b"h1,8,16\nh2,8,16\n", "does the file have a header?"),
+        (b"host,cpu\na,64\n", "call it `ncpus` or `r1m`"),
+        (b"host,ut\na,45\n", "write 45% for a percentage"),
+        (b"host,ncpus\na,4G\n", "this is not a size"),
+        (b"host,mem,ut\na,1,0\nb,2", "was it cut off?"),
+        (b"host,mem\na,1\nTotal,1\n", "a row of totals"),
         (b"host,mem\n", "no hosts"),
         (b"", "empty"),
     ] {

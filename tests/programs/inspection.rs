@@ -41,6 +41,15 @@ fn explain_accounts_for_every_host_and_offers_the_smallest_change() {
 }
 
 #[test]
+fn the_smallest_change_mends_a_slip_an_alternative_or_the_host() {
+    let sandbox = Sandbox::with_hosts(FARM);
+    let change = |text| sandbox.json(&["shmtool", "explain", text])[0]["smallest_change"]["changes"][0].clone();
+    assert_eq!(change("health == OK")["to"], "health == ok");
+    assert_eq!(change("mem > 7000 || ncpus > 64")["to"], "mem >= 6000");
+    assert_eq!(change("hname == d")["term"], "status != unavail");
+}
+
+#[test]
 fn resources_are_counted() {
     let resources = Sandbox::with_hosts(FARM).json(&["shmtool", "resources"]);
     let row = |name: &str| {

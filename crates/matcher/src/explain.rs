@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use model::{HostIndex, HostSet, Snapshot, Units};
-use resreq::{Comparison, Condition, Number, order::Order};
+use resreq::{Comparison, Condition, Literal, Number, Quantity, order::Order};
 use workers::Workers;
 
 use crate::{Buckets, Matcher, NoSubmitter, Options, Term, measure};
@@ -84,38 +84,16 @@ fn failing_hosts(snapshot: &Snapshot, units: Units, terms: &[Term]) -> Vec<HostS
         .collect()
 }
 
-/// Takes the host that fails the fewest terms, and among those the one that misses its bounds most narrowly.
+/// Takes the host that fails the fewest terms, and among those the one that misses them most narrowly.
 fn remedy(snapshot: &Snapshot, units: Units, reports: &[TermReport], failing: &[HostSet]) -> Option<Remedy> {
-    let bound_of = |place: usize| match &reports[place].term {
-        Term::Written(Condition::Compare { left, comparison, right }) if *comparison != Comparison::Different => {
-            Some((left, *comparison, right.constant()?))
-        }
-        _ => None,
-    };
-    // Each failed term costs 1 and a fraction: how far its bound must move, or the most if it cannot.
-    let most = 1.0 / (reports.len() + 1) as f64;
+    // Each failed term costs 1, and a fraction that can never add up to another term.
     let mut costs = vec![0.0; snapshot.host_count()];
-    for (place, failing) in failing.iter().enumerate() {
-        let measured = bound_of(place).map(|(quantity, _, bound)| (measure(snapshot, units, quantity), bound));
-        for host in failing.iter() {
-            let distance = measured
-                .as_ref()
-                .map_or(f64::NAN, |(values, bound)| (values[host.index()] - bound).abs() / bound.abs().max(1.0));
-            costs[host.index()] += 1.0 + most * if distance.is_finite() { distance / (distance + 1.0) } else { 1.0 };
-        }
+    for (report, failing) in reports.iter().zip(failing) {
+        let slack = Slack::of(snapshot, units, &report.term);
+        failing.iter().for_each(|host| costs[host.index()] += 1.0 + slack.miss(host) / (reports.len() + 1) as f64);
     }
     let nearest = HostIndex(costs.iter().position_min_by(|a, b| a.total_cmp(b))? as u32);
-
-    let relax = |place| {
-        let (left, comparison, _) = bound_of(place)?;
-        let value = Number::new(measure(snapshot, units, left)[nearest.index()])?;
-        let comparison = match comparison {
-            Comparison::Greater => Comparison::AtLeast,
-            Comparison::Less => Comparison::AtMost,
-            inclusive => inclusive,
-        };
-        Some(Condition::Compare { left: left.clone(), comparison, right: resreq::Quantity::Constant(value) })
-    };
+    let relax = |place: usize| Slack::of(snapshot, units, &reports[place].term).admitting(nearest);
     let failed = failing.iter().positions(|failing| failing.contains(nearest));
     let changes = failed.map(|term| Change { term, relaxed: relax(term) }).collect_vec();
     let relaxed = changes.iter().filter_map(|change| change.relaxed.clone().map(Term::Written)).collect_vec();
@@ -123,4 +101,90 @@ fn remedy(snapshot: &Snapshot, units: Units, reports: &[TermReport], failing: &[
     let unchanged = failing.iter().filter(|failing| !failing.contains(nearest));
     let turned_away = unchanged.chain(&still_failing).fold(HostSet::empty(snapshot.host_count()), HostSet::union);
     Some(Remedy { changes, hosts: snapshot.host_count() - turned_away.count() })
+}
+
+/// How a term could give way.
+enum Slack<'a> {
+    /// Its bound could move to a host's value.
+    Bound {
+        quantity: &'a Quantity,
+        comparison: Comparison,
+        bound: f64,
+        values: Vec<f64>,
+    },
+    /// Its string is a slip for one that some hosts have.
+    Spelling {
+        corrected: Condition,
+        cells: &'a [f64],
+        cell: f64,
+    },
+    /// One of its alternatives could.
+    Alternatives(Vec<Slack<'a>>),
+    /// It is the hosts that would have to change, and the select can stay.
+    Implied,
+    Rigid,
+}
+
+impl<'a> Slack<'a> {
+    fn of(snapshot: &'a Snapshot, units: Units, term: &'a Term) -> Self {
+        let Term::Written(condition) = term else { return Slack::Implied };
+        Slack::of_condition(snapshot, units, condition).unwrap_or(Slack::Rigid)
+    }
+
+    fn of_condition(snapshot: &'a Snapshot, units: Units, condition: &'a Condition) -> Option<Self> {
+        match condition {
+            Condition::Compare { left, comparison, right } if *comparison != Comparison::Different => {
+                let (bound, values) = (right.constant()?, measure(snapshot, units, left));
+                Some(Slack::Bound { quantity: left, comparison: *comparison, bound, values })
+            }
+            Condition::Text { resource, comparison: Comparison::Equal, value: Literal::Text(text) } => {
+                let (cells, strings) = (snapshot.cells(snapshot.schema().find(resource)?), &snapshot.strings);
+                let held = cells
+                    .iter()
+                    .map(|cell| cell.to_bits())
+                    .unique()
+                    .filter_map(|cell| strings.text(f64::from_bits(cell)));
+                let meant = model::nearest(text, held).filter(|meant| meant != text)?;
+                let corrected = Condition::text(resource, Comparison::Equal, Literal::Text(meant.into()));
+                Some(Slack::Spelling { corrected, cells, cell: strings.cell(meant)? })
+            }
+            Condition::Any(members) if members.len() <= 16 => Some(Slack::Alternatives(
+                members.iter().filter_map(|member| Slack::of_condition(snapshot, units, member)).collect(),
+            )),
+            _ => None,
+        }
+    }
+
+    /// How far the host is from passing: from 0, to 1 if the term would have to go.
+    fn miss(&self, host: HostIndex) -> f64 {
+        match self {
+            Slack::Bound { bound, values, .. } if values[host.index()].is_finite() => {
+                1.0 - 1.0 / (1.0 + (values[host.index()] - bound).abs() / bound.abs().max(1.0))
+            }
+            Slack::Spelling { cells, cell, .. } if cells[host.index()] == *cell => 0.0,
+            Slack::Alternatives(members) => members.iter().map(|member| member.miss(host)).fold(1.0, f64::min),
+            Slack::Implied => 0.9,
+            _ => 1.0,
+        }
+    }
+
+    /// The nearest term that the host would pass.
+    fn admitting(&self, host: HostIndex) -> Option<Condition> {
+        match self {
+            Slack::Bound { quantity, comparison, values, .. } => {
+                let comparison = match comparison {
+                    Comparison::Greater => Comparison::AtLeast,
+                    Comparison::Less => Comparison::AtMost,
+                    inclusive => *inclusive,
+                };
+                let right = Quantity::Constant(Number::new(values[host.index()])?);
+                Some(Condition::Compare { left: (*quantity).clone(), comparison, right })
+            }
+            Slack::Spelling { corrected, .. } if self.miss(host) == 0.0 => Some(corrected.clone()),
+            Slack::Alternatives(members) => {
+                members.iter().min_by(|a, b| a.miss(host).total_cmp(&b.miss(host)))?.admitting(host)
+            }
+            _ => None,
+        }
+    }
 }

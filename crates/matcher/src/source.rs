@@ -1,10 +1,12 @@
 //! Numbers computed for a strip of hosts at a time. A truth is 1 or 0, and unknown is NaN.
 
+use std::cmp::Ordering;
+
 use fearless_simd::{Level, dispatch};
 use model::{
     Column, Dictionary, HostIndex, HostSet, Kind, ResourceId, Schema, Snapshot, Text, Units, builtin, cell, run_queue,
 };
-use resreq::{Comparison, Condition, Literal, Quantity};
+use resreq::{Arithmetic, Comparison, Condition, Literal, Quantity};
 
 /// The most hosts in a strip. Strips start at multiples of it.
 pub const STRIP: usize = 512;
@@ -107,7 +109,13 @@ impl Strip<'_> {
             Quantity::Chain(first, rest) => {
                 self.quantity(first, out);
                 for (operation, operand) in rest {
-                    self.combine(out, |values| self.quantity(operand, values), |a, b| operation.apply(a, b));
+                    // One loop for each operation, so that none has a choice to make inside.
+                    match operation {
+                        Arithmetic::Add => self.apply(out, operand, |a, b| Arithmetic::Add.apply(a, b)),
+                        Arithmetic::Subtract => self.apply(out, operand, |a, b| Arithmetic::Subtract.apply(a, b)),
+                        Arithmetic::Multiply => self.apply(out, operand, |a, b| Arithmetic::Multiply.apply(a, b)),
+                        Arithmetic::Divide => self.apply(out, operand, |a, b| Arithmetic::Divide.apply(a, b)),
+                    }
                 }
             }
             Quantity::Truth(condition) => self.condition(condition, out),
@@ -134,9 +142,14 @@ impl Strip<'_> {
             Condition::Text { value: Literal::Local, .. } => out.fill(cell::UNKNOWN),
             Condition::Compare { left, comparison, right } => {
                 self.quantity(left, out);
-                let compare =
-                    |a: f64, b| a.partial_cmp(&b).map_or(cell::UNKNOWN, |ordering| truth(comparison.accepts(ordering)));
-                self.combine(out, |values| self.quantity(right, values), compare);
+                let [less, equal, greater] =
+                    [Ordering::Less, Ordering::Equal, Ordering::Greater].map(|o| truth(comparison.accepts(o)));
+                self.apply(out, right, |a, b| match () {
+                    _ if a < b => less,
+                    _ if a > b => greater,
+                    _ if a == b => equal,
+                    _ => cell::UNKNOWN,
+                });
             }
             Condition::All(members) | Condition::Any(members) => {
                 // One member with the deciding value settles it; otherwise an unknown one makes it unknown.
@@ -188,6 +201,16 @@ impl Strip<'_> {
     #[inline(always)]
     fn map(self, resource: ResourceId, out: &mut [f64], of_cell: impl Fn(f64) -> f64) {
         self.update(out, self.cells(resource), |_, cell| of_cell(cell));
+    }
+
+    #[inline(always)]
+    fn apply(self, out: &mut [f64], operand: &Quantity, operation: impl Fn(f64, f64) -> f64) {
+        match operand.constant() {
+            Some(constant) => {
+                dispatch!(self.level, _simd => out.iter_mut().for_each(|value| *value = operation(*value, constant)))
+            }
+            None => self.combine(out, |values| self.quantity(operand, values), operation),
+        }
     }
 
     #[inline(always)]

@@ -55,7 +55,7 @@ mod tests {
     #[test]
     fn windows_wrap_around_midnight_and_the_weekend() {
         let windows: TimeWindows = "20-8:30 5:18:00-1:8:00".parse().unwrap();
-        let at = |day, hour, minute| windows.are_open(day * DAY + hour * 60 + minute);
+        let at = |day: u32, hour: u32, minute: u32| windows.are_open(day * DAY + hour * 60 + minute);
         assert_eq!(
             [at(2, 8, 29), at(2, 8, 30), at(2, 20, 0), at(0, 12, 0), at(5, 17, 59)],
             [true, false, true, true, false]

@@ -1,6 +1,6 @@
 //! One cell's text as a value.
 
-use model::{Kind, MAX_TEXT_BYTES, Value};
+use model::{Kind, MAX_TEXT_BYTES, ResourceId, Units, Value, builtin};
 
 use super::{Grid, Source};
 
@@ -34,7 +34,27 @@ pub fn is_unknown(cell: &str) -> bool {
 }
 
 pub fn is_number(cell: &str) -> bool {
-    cell == NOT_GIVEN || readings(cell) != [None, None]
+    // `3E` is more likely a rack than three exabytes.
+    cell == NOT_GIVEN || (readings(cell) != [None, None] && !cell.ends_with(['P', 'E', 'Z', 'p', 'e', 'z']))
+}
+
+/// As [`value`], with what is known of the built-in resources.
+pub fn value_of(id: ResourceId, cell: &str, kind: Kind, mark: DecimalMark) -> Result<Value, String> {
+    const STATUSES: [&str; 7] = ["ok", "busy", "unavail", "unreach", "closed", "lockU", "lockW"];
+    match value(cell, kind, mark)? {
+        Value::Number(share) if id == builtin::UT && share > 1.0 => {
+            Err(format!("is more than 1: write {share}% for a percentage"))
+        }
+        Value::Number(_)
+            if id.is_builtin() && Units::default().of(id).is_none() && !model::split_suffix(cell).1.is_empty() =>
+        {
+            Err("has a size suffix, and this is not a size".into())
+        }
+        Value::Text(status) if id == builtin::STATUS => {
+            Ok(STATUSES.into_iter().find(|known| known.eq_ignore_ascii_case(&status)).unwrap_or(&status).into())
+        }
+        value => Ok(value),
+    }
 }
 
 /// The value, or what is wrong with the cell.

@@ -91,6 +91,11 @@ pub fn settle(grids: Vec<Grid>, schema: &mut Schema) -> Result<Vec<Table>, Error
             if !Schema::is_name(&name) {
                 return Err(fault(format!("`{header}` cannot name a resource; does the file have a header?")));
             }
+            if name.eq_ignore_ascii_case("cpu") {
+                return Err(fault(format!(
+                    "`{header}` is LSF's other name for the run queue: call it `ncpus` or `r1m`"
+                )));
+            }
             let known = if traits == Traits::default() {
                 find_in_any_case(schema, &name, &table.grid.header)
             } else {

@@ -40,6 +40,13 @@ pub fn read(file: &TextFile) -> Result<Grid, Error> {
     let is_total = |row: &&Row| {
         ["total", "totals", "sum", "grand total"].iter().any(|word| word.eq_ignore_ascii_case(&row.cells[0]))
     };
+    if let Some(row) = grid
+        .rows
+        .last()
+        .filter(|row| row.cells.len() < width && grid.rows[0].cells.len() == width && !file.text.ends_with('\n'))
+    {
+        return Err(grid.place(row).error("the file ends in the middle of this row: was it cut off?"));
+    }
     match grid.rows.last().filter(is_total) {
         Some(row) => Err(grid.place(row).error("this looks like a row of totals, not a host: delete it")),
         None => Ok(grid),

@@ -4,22 +4,27 @@ use std::collections::BTreeSet;
 
 use ahash::AHashMap;
 use indexmap::IndexMap;
+use itertools::Itertools;
 use model::{Host, HostName, Kind, Resource, ResourceId, Schema, Value, builtin};
 
 use super::{Row, Source, cells, columns::Table};
 use crate::Error;
 
-pub fn hosts(tables: &[Table], schema: &mut Schema) -> Result<Vec<Host>, Error> {
+/// The hosts, and how many of them some file lacks.
+pub fn hosts(tables: &[Table], schema: &mut Schema) -> Result<(Vec<Host>, usize), Error> {
     let mut names = tables.iter().map(host_names).collect::<Result<Vec<_>, _>>()?;
     restore_cut_names(tables, &mut names)?;
     let mut hosts = IndexMap::<HostName, Host, ahash::RandomState>::default();
+    let files = tables.iter().map(|table| &table.grid.header_place).dedup().count();
+    let sightings = names.iter().flatten().filter(|_| files > 1).counts();
+    let partial = sightings.into_values().filter(|&count| count < files).count();
     for (table, names) in tables.iter().zip(names) {
         for (row, name) in table.grid.rows.iter().zip(names) {
             let host = hosts.entry(name.clone()).or_insert_with(|| Host::new(name));
             add_row(host, table, row, schema).map_err(|message| table.grid.place(row).error(message))?;
         }
     }
-    Ok(hosts.into_values().map(with_defaults).collect())
+    Ok((hosts.into_values().map(with_defaults).collect(), partial))
 }
 
 fn host_names(table: &Table) -> Result<Vec<HostName>, Error> {
@@ -82,7 +87,7 @@ fn add_row(host: &mut Host, table: &Table, row: &Row, schema: &mut Schema) -> Re
     let from_earlier_files = host.values.len();
     for &(column, id) in &table.resources {
         let (cell, resource) = (row.cells.get(column).unwrap_or_default(), &schema[id]);
-        let value = cells::value(cell, resource.kind, table.mark)
+        let value = cells::value_of(id, cell, resource.kind, table.mark)
             .map_err(|fault| format!("`{}` is `{cell:.80}`, which {fault}", resource.name))?;
         match host.values[..from_earlier_files].iter_mut().find(|(earlier, _)| *earlier == id) {
             None => host.set(id, value),
@@ -140,6 +145,10 @@ fn with_defaults(mut host: Host) -> Host {
     for id in DEFAULTED {
         let is_missing = host.values.iter().all(|(given, _)| *given != id);
         let default = match id {
+            // A client host runs no jobs and reports no load.
+            builtin::STATUS if *host.get(id) == Value::Unknown && *host.get(builtin::SERVER) == Value::Flag(false) => {
+                "unavail".into()
+            }
             builtin::STATUS if *host.get(id) == Value::Unknown => "ok".into(),
             _ if !is_missing => continue,
             builtin::SERVER => Value::Flag(true),

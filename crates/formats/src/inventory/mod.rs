@@ -22,6 +22,8 @@ pub struct Inventory {
     pub hosts: Vec<Host>,
     /// The resources that had a column of their own.
     pub columns: Vec<ResourceId>,
+    /// How many hosts are in some of the tables of hosts but not in all.
+    pub partial_hosts: usize,
 }
 
 /// One table of hosts, still as text.
@@ -62,12 +64,12 @@ pub fn read(files: &[TextFile], declared: Schema) -> Result<Inventory, Error> {
         }
     }
     let tables = columns::settle(grids, &mut schema)?;
-    let hosts = join::hosts(&tables, &mut schema)?;
+    let (hosts, partial_hosts) = join::hosts(&tables, &mut schema)?;
     if let (true, Some(file)) = (hosts.is_empty(), files.last()) {
         return Err(file.error("there are no hosts to import"));
     }
     let mut columns: Vec<_> = tables.iter().flat_map(|table| &table.resources).map(|&(_, id)| id).collect();
     columns.sort_unstable();
     columns.dedup();
-    Ok(Inventory { schema, hosts, columns })
+    Ok(Inventory { schema, hosts, columns, partial_hosts })
 }

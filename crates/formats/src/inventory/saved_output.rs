@@ -17,13 +17,11 @@ enum Table {
 pub fn read(file: &TextFile, schema: &mut Schema) -> Result<Option<Vec<Grid>>, Error> {
     let mut lines = file.content_lines().peekable();
     let Some(first) = file.content_lines().take(20).position(|(_, line)| heading(line).is_some()) else {
-        return match file
-            .content_lines()
-            .take(20)
-            .find(|(_, line)| line.starts_with("HOST_NAME:") || line.starts_with("HOST  "))
-        {
+        let is_other_form =
+            |line: &str| ["HOST_NAME:", "HOST  ", "RESOURCE   "].iter().any(|start| line.starts_with(start));
+        return match file.content_lines().take(20).find(|(_, line)| is_other_form(line)) {
             Some((line, _)) => {
-                Err(file.place(line).error("this is the -l form of lshosts or bhosts: save the -w form"))
+                Err(file.place(line).error("this is a -s form, or lshosts -l or bhosts -l: save the -w form"))
             }
             None => Ok(None),
         };

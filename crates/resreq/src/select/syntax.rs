@@ -217,6 +217,10 @@ fn stray_token(s: &Scanner) -> Fault {
         }
         None if word.eq_ignore_ascii_case("and") => s.expected("an operator").help("write `&&`"),
         None if word.eq_ignore_ascii_case("or") => s.expected("an operator").help("write `||`"),
+        None if model::megabytes_in(word).is_some() => {
+            s.expected("an operator").help("join a suffix to its number: 4GB")
+        }
+        None if s.sees("%") => s.expected("an operator").help("write a percentage as a fraction: 0.5"),
         None => s.expected("an operator"),
     }
 }
