@@ -1,8 +1,13 @@
 //! `lim-agent`: publishes a host's load and resources, or a whole inventory, into the shared tables.
 
+mod elim;
 mod import;
+mod master;
+mod member;
 mod probe;
 mod run;
+mod sampler;
+mod socket;
 
 use std::process::ExitCode;
 
@@ -20,7 +25,7 @@ struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Sample this host until interrupted
+    /// Sample this host until interrupted; on the master, also keep the tables and receive the other agents
     Run(run::Arguments),
     /// Build tables from CSV, TSV, or saved output of lsinfo, lshosts, lsload and bhosts
     Import(import::Arguments),

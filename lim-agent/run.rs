@@ -1,15 +1,19 @@
-//! `lim-agent run`
+//! `lim-agent run`: sample this host, and hand each report to the tables or to the master.
 
-use std::{sync::Arc, time::Duration};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use cli::Cluster;
-use crossbeam::channel::{self, Receiver};
+use crossbeam::channel::{self, Receiver, select};
+use formats::config::AgentSettings;
 use model::HostName;
 use nix::sys::signal::{SigSet, Signal};
-use table::{Load, Moment, Writer};
+use rpc::{Assignment, Report};
 
-use crate::probe::{self, Probe};
+use crate::{elim::Elims, master::Keeper, member::Member, sampler::Sampler};
+
+/// A change in an ELIM's values is reported at once, but no more often than this.
+const SHORTEST_GAP: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -22,53 +26,67 @@ pub struct Arguments {
 }
 
 fn interval(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.parse().ok().filter(|seconds| (0.001..=86_400.0).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or("give a number of seconds from 0.001 to 86400")
+    let interval = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    interval.filter(|interval| rpc::INTERVALS.contains(interval)).ok_or("give a number of seconds from 0.001 to 86400")
+}
+
+/// What an agent is to its cluster.
+pub trait Role {
+    /// Its own part of the configuration that is in force.
+    fn settings(&self) -> AgentSettings;
+    /// Publishes a report. An error ends the agent.
+    fn publish(&mut self, report: Report) -> Result<()>;
+    /// Reads the configuration again. If that fails, the old one stays.
+    fn reconfigure(&mut self) -> Result<()>;
 }
 
 pub fn run(cluster: Cluster, Arguments { host, interval }: Arguments) -> Result<()> {
     cli::start_log();
-    let stop = stop_signals()?;
-    let name = match host {
-        Some(name) => name,
-        None => nix::unistd::gethostname()?.to_string_lossy().parse()?,
+    let signals = signals()?;
+    let (is_named, host) = (host.is_some(), host.map_or_else(cli::this_host, Ok)?);
+    let master = cluster.site.as_ref().map(|site| site.master()).transpose()?.flatten();
+    // A machine's own name may have a domain that the configuration leaves out, or the other way round.
+    let is_master =
+        |master: &HostName| *master == host || (!is_named && (master.short() == host || *master == host.short()));
+    let (assign, assignments) = channel::unbounded();
+    let (mut role, is_on_master): (Box<dyn Role>, _) = match master {
+        Some(master) if !is_master(&master) => (Box::new(Member::start(cluster, host, interval, assign)?), false),
+        master => (Box::new(Keeper::start(cluster, master.unwrap_or(host), interval, assign)?), true),
     };
-    let mut schema = cluster.declared();
-    probe::declare_features(&mut schema);
-    let schema = Arc::new(schema);
-    let dynamics = schema.ids(|resource| resource.dynamic);
+    let (change, changes) = channel::bounded(1);
+    let mut sampler = Sampler::new(Elims::new(change, is_on_master), role.settings(), interval);
 
-    let mut probe = Probe::new("/".into(), schema.clone());
-    let mut load = Load::unknown(&schema);
-    let mut writer = Writer::attach(&cluster.names, schema)?;
-    let mut joined = probe.sample(&name);
-    writer.join(&joined.whole(), interval, Moment::now())?;
-    tracing::info!("publishing host {name} in cluster {} every {interval:?}", cluster.names.cluster());
-
-    while stop.recv_timeout(interval).is_err() {
-        let sample = probe.sample(&name);
-        dynamics.iter().enumerate().for_each(|(place, &id)| load.set(place, sample.load.get(id)));
-        let published = writer.maintain().and_then(|()| match writer.report(&name, &load, Moment::now()) {
-            Ok(()) if sample.fixed == joined.fixed => Ok(()),
-            Ok(()) | Err(table::Error::NotJoined(_)) => {
-                writer.join(&sample.whole(), interval, Moment::now()).map(|()| joined = sample)
-            }
-            failure => failure,
-        });
-        match published {
-            // Room may come back; until then readers see the host age.
-            Err(error @ table::Error::Shm(_)) => tracing::error!("{error}"),
-            outcome => outcome?,
+    role.publish(sampler.report())?;
+    // Agents that start together would otherwise report together for ever.
+    let (mut last, mut due) = (Instant::now(), Instant::now() + interval.mul_f64(fastrand::f64()));
+    let mut assignment: Option<Assignment> = None;
+    loop {
+        let mut is_reassigned = false;
+        select! {
+            recv(signals) -> signal => match signal? {
+                Signal::SIGHUP => is_reassigned = role.reconfigure().inspect_err(|error| tracing::error!("the old configuration stays: {error}")).is_ok(),
+                _ => return Ok(()),
+            },
+            recv(assignments) -> new => (assignment, is_reassigned) = (Some(new?), true),
+            recv(changes) -> _ => due = due.min(last + SHORTEST_GAP),
+            default(due - Instant::now()) => {}
+        }
+        if let Some(assignment) = assignment.as_ref().filter(|_| is_reassigned) {
+            sampler.assign(role.settings(), assignment);
+        }
+        if Instant::now() >= due {
+            role.publish(sampler.report())?;
+            last = Instant::now();
+            due = (due + interval).max(last + interval / 2);
         }
     }
-    Ok(writer.leave(&name)?)
 }
 
-/// The signals that ask the agent to stop. Call it before starting any thread.
-fn stop_signals() -> Result<Receiver<Signal>> {
+/// The signals that the agent acts on. Call it before starting any thread.
+fn signals() -> Result<Receiver<Signal>> {
     let signals: SigSet = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP].into_iter().collect();
     signals.thread_block()?;
     let (sender, receiver) = channel::bounded(1);
-    std::thread::spawn(move || signals.wait().map(|signal| sender.send(signal)));
+    std::thread::spawn(move || while signals.wait().is_ok_and(|signal| sender.send(signal).is_ok()) {});
     Ok(receiver)
 }

@@ -6,13 +6,13 @@ mod normalize;
 mod resources;
 mod segments;
 mod sql;
+mod top;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, error::ErrorKind};
 use cli::{Cluster, Output};
-use model::Snapshot;
 
 /// Shows what is in a cluster's shared tables.
 #[derive(Parser)]
@@ -44,6 +44,8 @@ enum Command {
     Explain(explain::Arguments),
     /// List the segments, their writers and the lock's holder
     Segments,
+    /// Watch the farm: a heat map, and a list that a typed requirement filters
+    Top(top::Arguments),
     /// Query a snapshot: the tables are `hosts`, `host_resources` and `resources`
     Sql {
         /// One SQLite statement that only reads
@@ -64,24 +66,24 @@ fn main() -> ExitCode {
 
 fn run(cluster: &Cluster, command: Command, out: &mut Output) -> Result<()> {
     match command {
-        Command::Hosts(arguments) => hosts::list(cluster, &snapshot(cluster)?, &arguments, out),
-        Command::Host { name } => hosts::show(cluster, &snapshot(cluster)?, &name, out),
-        Command::Resources => resources::run(&snapshot(cluster)?, out),
+        Command::Hosts(arguments) => hosts::list(cluster, &cluster.snapshot()?, &arguments, out),
+        Command::Host { name } => hosts::show(cluster, &cluster.snapshot()?, &name, out),
+        Command::Resources => resources::run(&cluster.snapshot()?, out),
         Command::Normalize(arguments) => normalize::run(cluster, &arguments, out),
-        Command::Explain(arguments) => explain::run(cluster, &snapshot(cluster)?, &arguments, out),
+        Command::Explain(arguments) => explain::run(cluster, &cluster.snapshot()?, &arguments, out),
         Command::Segments => segments::list(cluster, out),
-        Command::Sql { query } => sql::run(&snapshot(cluster)?, &query, out),
-        Command::Export if out.is_json => Arguments::command()
-            .error(ErrorKind::ArgumentConflict, "export writes CSV; for JSON use `shmtool hosts --json`")
-            .exit(),
-        Command::Export => Ok(formats::inventory::write_csv(&snapshot(cluster)?, &mut out.stream)?),
+        Command::Top(_) if out.is_json => wrong_call("top draws on a terminal"),
+        Command::Top(arguments) => top::run(cluster, arguments),
+        Command::Sql { query } => sql::run(&cluster.snapshot()?, &query, out),
+        Command::Export if out.is_json => wrong_call("export writes CSV"),
+        Command::Export => Ok(formats::inventory::write_csv(&cluster.snapshot()?, &mut out.stream)?),
         Command::Check => segments::check(cluster, out),
         Command::Remove => segments::remove(cluster, out),
     }
 }
 
-fn snapshot(cluster: &Cluster) -> Result<Snapshot> {
-    let mut reader = table::Reader::open(&cluster.names)?;
-    reader.refresh()?;
-    Ok(reader.into_snapshot())
+fn wrong_call(reason: &str) -> ! {
+    Arguments::command()
+        .error(ErrorKind::ArgumentConflict, format!("{reason}; for JSON use `shmtool hosts --json`"))
+        .exit()
 }

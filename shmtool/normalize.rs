@@ -6,7 +6,6 @@ use anyhow::Result;
 use cli::{Cluster, Output, Reported};
 use resreq::{Context, Diagnostic, Requirement};
 use serde_json::json;
-use table::Reader;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -22,12 +21,14 @@ pub struct Arguments {
 }
 
 pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result<()> {
-    let reader = match Reader::open(&cluster.names) {
-        Err(table::Error::NoTables(_)) if arguments.from.is_none() => None,
-        opened => Some(opened?),
+    let snapshot = match cluster.snapshot() {
+        Err(error) if arguments.from.is_none() && matches!(error.downcast_ref(), Some(table::Error::NoTables(_))) => {
+            None
+        }
+        taken => Some(taken?),
     };
-    let context = match &reader {
-        Some(reader) => cluster.context(reader.snapshot(), arguments.from.as_deref())?,
+    let context = match &snapshot {
+        Some(snapshot) => cluster.context(snapshot, arguments.from.as_deref())?,
         None => Context { units: cluster.units, ..Context::default() },
     };
     let requirement = read(&arguments.requirements, &context, arguments.strict)?;

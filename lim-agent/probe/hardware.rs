@@ -3,43 +3,11 @@
 use std::env::consts::ARCH;
 
 use itertools::Itertools;
-use model::{Kind, Resource, ResourceId, Schema, Value, builtin::*};
+use model::{ResourceId, Value, builtin::*, features};
 use nix::{sched, unistd::Pid};
 use procfs::CpuInfo;
 
 use super::Root;
-
-/// The processor features that are published as Booleans, under their names in /proc/cpuinfo.
-const CPU_FEATURES: [&str; 13] = [
-    "sse4_2",
-    "avx",
-    "avx2",
-    "fma",
-    "avx512f",
-    "avx512bw",
-    "avx512_vnni",
-    "amx_tile",
-    "aes",
-    "sha_ni",
-    "asimd",
-    "sve",
-    "sve2",
-];
-/// The other Booleans, and the file that shows each.
-const DEVICES: [(&str, &str, &str); 4] = [
-    ("linux", "/proc/version", "Runs Linux"),
-    ("nvidia", "/dev/nvidiactl", "Has an NVIDIA GPU"),
-    ("amdgpu", "/dev/kfd", "Has an AMD GPU"),
-    ("infiniband", "/dev/infiniband", "Has an InfiniBand adapter"),
-];
-
-/// Adds the detected Booleans to `schema`, unless the site has its own use for a name.
-pub fn declare_features(schema: &mut Schema) {
-    let features = CPU_FEATURES.into_iter().map(|name| (name, "Processor feature"));
-    for (name, description) in features.chain(DEVICES.map(|(name, _, description)| (name, description))) {
-        schema.add(Resource { description: description.into(), ..Resource::new(name, Kind::Boolean) }).ok();
-    }
-}
 
 /// The CPUs on which the agent may run.
 pub fn allowed_cpus() -> Vec<usize> {
@@ -49,12 +17,13 @@ pub fn allowed_cpus() -> Vec<usize> {
 
 pub struct Hardware {
     pub values: Vec<(ResourceId, Value)>,
+    pub features: Vec<&'static str>,
     /// The names of the whole, physical disks.
     pub disks: Vec<String>,
 }
 
 impl Hardware {
-    pub fn read(root: &Root, schema: &Schema) -> Self {
+    pub fn read(root: &Root) -> Self {
         let devices = std::fs::read_dir(root.path("/sys/block")).into_iter().flatten().flatten();
         let disks = devices
             .filter(|disk| disk.path().join("device").exists())
@@ -68,19 +37,14 @@ impl Hardware {
             (MODEL, model_name(field("model name").unwrap_or(ARCH)).as_str().into()),
             (CPUF, 1.0.into()),
             (REXPRI, 0.0.into()),
-            (SERVER, Value::Flag(true)),
             (NDISKS, (disks.len() as f64).into()),
         ];
         values.extend(topology(root).into_iter().flatten().map(|(id, count)| (id, (count as f64).into())));
-        let flags = field("flags")
-            .or(field("Features"))
-            .unwrap_or_default()
-            .split(' ')
-            .filter(|flag| CPU_FEATURES.contains(flag));
-        let devices = DEVICES.into_iter().filter(|(_, file, _)| root.path(file).exists()).map(|(name, ..)| name);
-        let features = flags.chain(devices).filter_map(|name| schema.find(name)).filter(|&id| schema[id].is_feature());
-        values.extend(features.map(|id| (id, Value::Flag(true))));
-        Hardware { values, disks }
+        let flags = field("flags").or(field("Features")).unwrap_or_default().split(' ').collect_vec();
+        let devices =
+            features::DEVICES.into_iter().filter(|(_, file, _)| root.path(file).exists()).map(|(name, ..)| name);
+        let features = features::PROCESSOR.into_iter().filter(|name| flags.contains(name)).chain(devices).collect();
+        Hardware { values, features, disks }
     }
 }
 

@@ -9,14 +9,12 @@ mod tests;
 
 use std::{
     path::{Path, PathBuf},
-    sync::Arc,
     time::Duration,
 };
 
 use cgroup::Cgroup;
 use hardware::Hardware;
-pub use hardware::declare_features;
-use model::{Host, HostName, Schema, builtin::*};
+use model::{ResourceId, Value, builtin::*};
 use procfs::{FromRead, LoadAverage, Meminfo};
 use rates::{Counters, Rates};
 
@@ -47,17 +45,14 @@ impl Root {
     }
 }
 
+/// The load indices, by id; NaN is unknown.
+type Indices = [f64; LOAD_INDICES.len()];
+
 /// What one look at the machine found.
 pub struct Sample {
     /// The static resources, which change only with the agent's limits.
-    pub fixed: Host,
-    pub load: Host,
-}
-
-impl Sample {
-    pub fn whole(&self) -> Host {
-        Host { name: self.fixed.name.clone(), values: [&self.fixed.values[..], &self.load.values].concat() }
-    }
+    pub fixed: Vec<(ResourceId, Value)>,
+    pub load: Indices,
 }
 
 pub struct Probe {
@@ -68,34 +63,35 @@ pub struct Probe {
 }
 
 impl Probe {
-    pub fn new(root: Root, schema: Arc<Schema>) -> Self {
-        let (cgroup, hardware) = (Cgroup::find(&root), Hardware::read(&root, &schema));
+    pub fn new(root: Root) -> Self {
+        let (cgroup, hardware) = (Cgroup::find(&root), Hardware::read(&root));
         let rates = Rates::new(Counters::read(&root, &hardware::allowed_cpus(), &hardware.disks, &cgroup));
         std::thread::sleep(FIRST_STEP);
         Probe { root, cgroup, hardware, rates }
     }
 
-    pub fn sample(&mut self, name: &HostName) -> Sample {
-        let (mut fixed, mut load) = (Host::new(name.clone()), Host::new(name.clone()));
-        fixed.values.clone_from(&self.hardware.values);
+    /// The detected Booleans that the machine has.
+    pub fn features(&self) -> &[&'static str] {
+        &self.hardware.features
+    }
+
+    pub fn sample(&mut self) -> Sample {
+        let (mut fixed, mut load) = (self.hardware.values.clone(), [f64::NAN; _]);
         let (cpus, quota) = (hardware::allowed_cpus(), self.cgroup.cpu_quota());
-        let usable = quota.map_or(f64::INFINITY, f64::floor).clamp(1.0, cpus.len().max(1) as f64);
-        [NCPUS, MAXSLOTS].into_iter().for_each(|id| fixed.set(id, usable));
-        load.set(SLOTS, usable);
-        load.set(STATUS, "ok");
+        fixed.push((NCPUS, quota.map_or(f64::INFINITY, f64::floor).clamp(1.0, cpus.len().max(1) as f64).into()));
 
         let counters = Counters::read(&self.root, &cpus, &self.hardware.disks, &self.cgroup);
         self.rates.advance(counters, quota, &mut load);
-        let averages = self.root.parse::<LoadAverage>("/proc/loadavg");
-        // The kernel prints two decimals; rounding undoes their trip through an f32.
-        let decimal = |average: f32| (f64::from(average) * 100.0).round() / 100.0;
-        load.set(R1M, averages.as_ref().map(|averages| decimal(averages.one)));
-        load.set(R15M, averages.as_ref().map(|averages| decimal(averages.fifteen)));
+        if let Some(averages) = self.root.parse::<LoadAverage>("/proc/loadavg") {
+            // The kernel prints two decimals; rounding undoes their trip through an f32.
+            [load[R1M.index()], load[R15M.index()]] =
+                [averages.one, averages.fifteen].map(|average| (f64::from(average) * 100.0).round() / 100.0);
+        }
         terminals::sample(&self.root, &mut load);
 
-        let mut space = |total_id, free_id, (total, free): (u64, u64)| {
-            fixed.set(total_id, (total >> 20) as f64);
-            load.set(free_id, (free >> 20) as f64);
+        let mut space = |total_id, free_id: ResourceId, (total, free): (u64, u64)| {
+            fixed.push((total_id, ((total >> 20) as f64).into()));
+            load[free_id.index()] = (free >> 20) as f64;
         };
         if let Some(memory) = self.root.parse::<Meminfo>("/proc/meminfo") {
             space(MAXMEM, MEM, self.cgroup.memory((memory.mem_total, memory.mem_available.unwrap_or(memory.mem_free))));

@@ -2,10 +2,10 @@
 
 use std::time::Instant;
 
-use model::{Host, builtin::*};
+use model::builtin::*;
 use procfs::{DiskStats, VmStat};
 
-use super::{Root, cgroup::Cgroup};
+use super::{Indices, Root, cgroup::Cgroup};
 
 /// The kernel's running totals at one moment.
 pub struct Counters {
@@ -84,7 +84,7 @@ impl Rates {
     }
 
     /// Sets `r15s`, `ut`, `pg` and `io`. Under a CPU `quota`, `ut` is the fuller of the CPUs and the quota.
-    pub fn advance(&mut self, now: Counters, quota: Option<f64>, load: &mut Host) {
+    pub fn advance(&mut self, now: Counters, quota: Option<f64>, load: &mut Indices) {
         let (last, step) = (&self.last, (now.taken - self.last.taken).as_secs_f64());
         let rate = |now: Option<f64>, last: Option<f64>| Some((now? - last?) / step);
         let of_cpus = now.ticks.zip(last.ticks).map(|(now, last)| (now.0 - last.0) / (now.1 - last.1));
@@ -97,7 +97,7 @@ impl Rates {
             (IO, rate(now.kilobytes, last.kilobytes), 60.0),
         ];
         for ((id, sample, window), average) in samples.into_iter().zip(&mut self.averages) {
-            load.set(id, average.add(sample, step, window));
+            load[id.index()] = average.add(sample, step, window).unwrap_or(f64::NAN);
         }
         self.last = now;
     }

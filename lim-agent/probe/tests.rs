@@ -1,3 +1,5 @@
+use model::Host;
+
 use super::*;
 
 const GB: u64 = 1 << 30;
@@ -22,7 +24,11 @@ fn sample(files: &[&[(&str, &str)]]) -> Host {
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, text).unwrap();
     }
-    Probe::new(Root(folder.path().into()), Arc::default()).sample(&"h".parse().unwrap()).whole()
+    let Sample { fixed, load } = Probe::new(Root(folder.path().into())).sample();
+    Host {
+        name: "h".parse().unwrap(),
+        values: fixed.into_iter().chain(LOAD_INDICES.into_iter().zip(load.map(Value::from))).collect(),
+    }
 }
 
 fn numbers<const N: usize>(host: &Host, ids: [model::ResourceId; N]) -> [Option<f64>; N] {

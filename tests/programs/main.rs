@@ -1,9 +1,16 @@
 //! The real programs, as separate processes, on real segments.
 
 mod agents;
+mod configuration;
+mod elims;
 mod import;
 mod inspection;
+mod lsf_commands;
 mod matching;
+mod outages;
+mod peers;
 mod reference;
 mod segments;
+mod site;
 mod support;
+mod top;

@@ -17,7 +17,7 @@ pub fn program(name: &str) -> PathBuf {
 
 /// Waits for `check` to give something.
 pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(60);
+    let deadline = Instant::now() + Duration::from_secs(40);
     loop {
         if let Some(found) = check() {
             return found;
@@ -152,17 +152,23 @@ impl Sandbox {
         Daemon(command.args(["run", "--host", host, "--interval", "0.2"]).stderr(Stdio::null()).spawn().unwrap())
     }
 
-    /// Waits until `host` has this status, and returns its record.
-    pub fn await_status(&self, host: &str, status: &str) -> Value {
-        eventually(&format!("{host} is {status}"), || {
-            self.run(&["shmtool", "host", host, "--json"]).records().pop().filter(|record| record["status"] == status)
-        })
+    pub fn record(&self, host: &str) -> Option<Value> {
+        self.run(&["shmtool", "host", host, "--json"]).records().pop()
     }
 
-    /// The cluster's files in /dev/shm.
+    /// Waits until `host` has this status, and returns its record.
+    pub fn await_status(&self, host: &str, status: &str) -> Value {
+        eventually(&format!("{host} is {status}"), || self.record(host).filter(|record| record["status"] == status))
+    }
+
+    /// The files in /dev/shm of the cluster, and of any whose name is this one's, a dot and more.
     pub fn files(&self) -> Vec<PathBuf> {
         let files = std::fs::read_dir("/dev/shm").unwrap().map(|file| file.unwrap().path());
-        files.filter(|path| path.to_string_lossy().contains(&format!(".{}@", self.cluster))).collect()
+        files
+            .filter(|path| {
+                ["@", "."].iter().any(|end| path.to_string_lossy().contains(&format!(".{}{end}", self.cluster)))
+            })
+            .collect()
     }
 
     pub fn segment(&self, role: &str) -> PathBuf {

@@ -6,6 +6,11 @@ use model::{Schema, Snapshot, Units};
 use resreq::{Context, Submitter};
 use shm::Namespace;
 
+/// The role of the socket on which an agent that keeps the tables takes orders.
+pub const CONTROL_SOCKET: &str = "control";
+/// The role of the socket on which any other agent fetches the master's tables.
+pub const RELAY_SOCKET: &str = "relay";
+
 /// The option that every command has.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct ClusterChoice {
@@ -28,7 +33,8 @@ pub struct Cluster {
 impl ClusterChoice {
     /// Reads the configuration, if there is any, and settles on a cluster.
     pub fn resolve(&self) -> Result<Cluster> {
-        let envdir = std::env::var_os("LSF_ENVDIR").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let envdir =
+            std::env::var_os("LSF_ENVDIR").filter(|path| !path.is_empty()).map(std::path::absolute).transpose()?;
         let site = envdir.as_deref().map(Site::read).transpose()?;
         let administrator = envdir.map(std::fs::metadata).transpose()?.map(|folder| folder.uid());
         let personal = format!("user-{}", nix::unistd::geteuid());
@@ -40,6 +46,29 @@ impl ClusterChoice {
 }
 
 impl Cluster {
+    /// The sockets of this role on which an agent listens.
+    pub fn sockets(&self, role: &str) -> Result<Vec<PathBuf>> {
+        Ok(self
+            .names
+            .list()?
+            .into_iter()
+            .filter(|entry| entry.role == role && entry.is_in_use())
+            .map(|entry| entry.path)
+            .collect())
+    }
+
+    /// The cluster as it is now: from shared memory where the tables are kept, and elsewhere through this host's agent.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        if let Some(relay) = self.sockets(RELAY_SOCKET)?.first()
+            && table::writers(&self.names)?.is_empty()
+        {
+            return Ok(rpc::fetch_snapshot(relay)?);
+        }
+        let mut reader = table::Reader::open(&self.names)?;
+        reader.refresh()?;
+        Ok(reader.into_snapshot())
+    }
+
     /// The resources that the built-ins and the configuration declare.
     pub fn declared(&self) -> Schema {
         self.site.as_ref().map(|site| site.schema().clone()).unwrap_or_default()

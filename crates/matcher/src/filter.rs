@@ -1,5 +1,5 @@
 use model::{HostIndex, HostSet, Snapshot, Units};
-use resreq::{Requirement, order::Order};
+use resreq::{Condition, Requirement, order::Order};
 use workers::Workers;
 
 use crate::{Buckets, Matcher, NoSubmitter, Options};
@@ -26,4 +26,20 @@ pub fn filter(
         }
     }
     Ok(hosts)
+}
+
+/// As [`filter`], but a requirement with no select lists every host, even those that are `unavail` or exclusive.
+pub fn list(
+    snapshot: &Snapshot,
+    units: Units,
+    mut requirement: Requirement,
+    default_order: &Order,
+) -> Result<Vec<HostIndex>, NoSubmitter> {
+    if requirement.parts().all(|part| part.select.is_none()) {
+        let exclusives = snapshot.schema().iter().filter(|(_, resource)| resource.exclusive);
+        let names = exclusives.map(|(_, resource)| resource.name.clone()).chain(["status".into()]);
+        let naming_all = Condition::Any(names.map(|resource| Condition::Anything { resource, wanted: true }).collect());
+        requirement.for_each_part(|part| part.select = Some(naming_all.clone()));
+    }
+    filter(snapshot, units, &requirement, default_order)
 }

@@ -21,5 +21,5 @@ pub use buckets::{BucketId, Buckets, NoSubmitter, Term};
 pub use cycle::{Cursor, Matcher, Matches, Options, PatternUse, Phase};
 pub use explain::{Change, Explanation, Remedy, TermReport, explain};
 pub use fearless_simd::Level as VectorWidth;
-pub use filter::filter;
+pub use filter::{filter, list};
 pub use source::measure;

@@ -12,6 +12,8 @@ macro_rules! builtins {
         /// How many there are.
         pub const COUNT: usize = [$($id),*].len();
 
+        const NAMES: [&str; COUNT] = [$($name),*];
+
         pub(crate) fn resources() -> [Resource; COUNT] {
             [$(Resource {
                 better: Better::$better,
@@ -59,6 +61,12 @@ builtins! {
 pub const LOAD_INDICES: [ResourceId; 11] = [R15S, R1M, R15M, UT, PG, IO, LS, IT, TMP, SWP, MEM];
 /// The indices that are scaled by [`crate::run_queue`].
 pub const RUN_QUEUES: [ResourceId; 3] = [R15S, R1M, R15M];
+
+/// The load index with this name or alias.
+pub fn load_index(name: &str) -> Option<ResourceId> {
+    let alias = ALIASES.into_iter().find(|(alias, _)| *alias == name).map(|(_, id)| id);
+    alias.or_else(|| LOAD_INDICES.into_iter().find(|id| NAMES[id.index()] == name))
+}
 
 pub(crate) const ALIASES: [(&str, ResourceId); 5] =
     [("cpu", R1M), ("login", LS), ("logins", LS), ("idle", IT), ("swap", SWP)];

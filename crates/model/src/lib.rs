@@ -8,6 +8,7 @@ pub mod bookkeeping;
 pub mod builtin;
 pub mod cell;
 mod dictionary;
+mod elims;
 pub mod features;
 mod host;
 mod host_set;
@@ -20,6 +21,7 @@ mod windows;
 
 pub use compact_str::CompactString as Text;
 pub use dictionary::Dictionary;
+pub use elims::ElimSettings;
 pub use host::{Host, HostIndex, HostName, HostNameError};
 pub use host_set::{HostSet, ones};
 pub use schema::{About, Better, HostModel, Kind, Resource, ResourceId, Schema, SchemaError, nearest};

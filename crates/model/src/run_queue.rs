@@ -1,5 +1,7 @@
 //! The two scaled forms of a run queue length. Select reads the effective one and order the normalised one.
 
+use crate::{Better, ResourceId, builtin::RUN_QUEUES};
+
 /// The queue as one CPU feels it: near 0 until the host's `cpus` are all busy, then the queue per CPU.
 #[inline(always)]
 pub fn effective(raw: f64, cpus: f64) -> f64 {
@@ -16,6 +18,13 @@ pub fn effective(raw: f64, cpus: f64) -> f64 {
 #[inline(always)]
 pub fn normalised(effective: f64, cpu_factor: f64) -> f64 {
     (effective + 1.0) / if cpu_factor > 0.0 { cpu_factor } else { 1.0 }
+}
+
+/// Whether a load index is on the bad side of a threshold, which for a run queue is one on the effective queue.
+#[inline]
+pub fn is_beyond_threshold(index: ResourceId, better: Better, raw: f64, cpus: f64, threshold: f64) -> bool {
+    let value = if RUN_QUEUES.contains(&index) { effective(raw, cpus) } else { raw };
+    if better == Better::Less { value > threshold } else { value < threshold }
 }
 
 #[cfg(test)]

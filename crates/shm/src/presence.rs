@@ -22,7 +22,7 @@ const CLAIM_PATIENCE: Duration = Duration::from_secs(60);
 /// however it ends. Unlike a pid, that cannot be reused and means the same in every container.
 #[derive(Debug)]
 pub struct Presence {
-    locked: File,
+    locked: Option<File>,
     path: PathBuf,
 }
 
@@ -30,7 +30,7 @@ impl Presence {
     /// Announces this process as `id` in `role`.
     pub fn announce(names: &Namespace, id: FileId, role: &str) -> Result<Self, Error> {
         let path = names.path(id, &format!("{role}-{}", std::process::id()));
-        Ok(Presence { locked: create_locked(&path)?, path })
+        Ok(Presence { locked: Some(create_locked(&path)?), path })
     }
 
     /// Waits to be the only one who may create, replace or delete the cluster's segments.
@@ -68,19 +68,25 @@ impl Presence {
         asked && i32::from(probe.l_type) != libc::F_UNLCK
     }
 
-    /// Puts the file back if it was deleted.
+    /// Puts the file back if someone else deleted it.
     pub fn restore(&mut self) -> Result<(), Error> {
-        if !self.path.exists() {
-            self.locked = create_locked(&self.path)?;
+        if self.locked.is_some() && !self.path.exists() {
+            self.locked = Some(create_locked(&self.path)?);
         }
         Ok(())
+    }
+
+    /// Deletes the file for good.
+    pub fn withdraw(&mut self) {
+        // If this fails the file is unlocked, which means the same, and the next writer sweeps it away.
+        fs::remove_file(&self.path).ok();
+        self.locked = None;
     }
 }
 
 impl Drop for Presence {
     fn drop(&mut self) {
-        // If this fails the file is unlocked, which means the same, and the next writer sweeps it away.
-        let _ = fs::remove_file(&self.path);
+        self.withdraw();
     }
 }
 

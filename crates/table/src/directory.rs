@@ -1,6 +1,6 @@
 //! A cluster's files as a whole: finding the current generation, replacing it, and clearing up.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
 
 use model::{Host, Schema};
 use shm::{Entry, FileId, Lock, Namespace, Presence, Segment};
@@ -136,8 +136,11 @@ pub fn survey(names: &Namespace) -> Result<Survey, Error> {
         return Err(no_tables(names));
     }
     segments.sort_by(|a, b| a.role.cmp(&b.role));
-    let mut writers: Vec<_> = Presence::living(names, WRITER)?.into_iter().map(|(_, pid)| pid).collect();
-    writers.sort_unstable();
-    writers.dedup();
-    Ok(Survey { segments, writers })
+    Ok(Survey { segments, writers: writers(names)? })
+}
+
+/// The pids of the cluster's live writers.
+pub fn writers(names: &Namespace) -> Result<Vec<u32>, Error> {
+    let pids: BTreeSet<_> = Presence::living(names, WRITER)?.into_iter().map(|(_, pid)| pid).collect();
+    Ok(pids.into_iter().collect())
 }

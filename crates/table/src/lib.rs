@@ -22,7 +22,7 @@ use std::path::PathBuf;
 
 pub use check::check;
 pub use clock::Moment;
-pub use directory::{SegmentInfo, Survey, import, remove, survey};
+pub use directory::{SegmentInfo, Survey, import, remove, survey, writers};
 pub use generation::Member;
 pub use layout::{LAYOUT_VERSION, MAX_HOSTS, Origin};
 pub use load::Load;

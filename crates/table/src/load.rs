@@ -29,6 +29,14 @@ impl Load {
         self.cells[place] = cell;
     }
 
+    /// Replaces the numbers from `first` on. What is not finite is unknown.
+    #[inline]
+    pub fn set_numbers(&mut self, first: usize, numbers: &[f64]) {
+        for (cell, &number) in self.cells[first..].iter_mut().zip(numbers) {
+            *cell = if number.is_finite() { number + 0.0 } else { cell::UNKNOWN };
+        }
+    }
+
     /// The number at a place, or NaN.
     #[inline]
     pub fn number(&self, place: usize) -> f64 {

@@ -192,6 +192,11 @@ impl Writer {
         if self.editor.tables.is_published() { Ok(()) } else { self.edit_or_move(None, |_| Ok(())) }
     }
 
+    /// Tells others that this writer and its forks are gone, for a process that is about to end with threads running.
+    pub fn retire(&self) {
+        self.presence.lock().unwrap_or_else(PoisonError::into_inner).withdraw();
+    }
+
     /// Runs `edit` on the current generation under its lock. If there is no room, moves to a new generation, as
     /// any `plan` says, and runs it again.
     fn edit_or_move(

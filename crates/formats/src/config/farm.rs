@@ -1,6 +1,6 @@
 //! The whole configuration as the master's agent needs it: what each host has, and what it is to report.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use ahash::AHashMap;
 use itertools::Itertools;
@@ -36,6 +36,8 @@ pub struct Farm {
     pub settings: MasterSettings,
     /// The settings and sections that are not honoured.
     pub ignored: Vec<String>,
+    /// The folder of certificates and keys.
+    pub tls_folder: PathBuf,
     cluster: ClusterFile,
     /// lsb.hosts' MXJ by host, model, type or `default`, in lower case. Nothing stands for one slot per CPU.
     slot_limits: AHashMap<String, Option<u32>>,
@@ -71,7 +73,16 @@ impl Farm {
         let ignored = ignored.chain(standbys.then(|| "the standby masters in LSF_MASTER_LIST".into()));
         let ignored = ignored.chain(site.shared.ignored.iter().chain(&cluster.ignored).cloned()).unique().collect();
         let (settings, slot_limits) = (MasterSettings::of(&conf, agent.port)?, slot_limits(site)?);
-        Ok(Farm { schema: Arc::new(schema), master, agent, settings, ignored, cluster, slot_limits })
+        Ok(Farm {
+            schema: Arc::new(schema),
+            master,
+            agent,
+            settings,
+            ignored,
+            tls_folder: site.tls_folder(),
+            cluster,
+            slot_limits,
+        })
     }
 
     /// The hosts that the configuration lists, and the master.

@@ -16,7 +16,7 @@ pub use conf::Conf;
 pub use farm::{Farm, reported_value};
 pub use host_names::expand_ranges;
 use model::{HostName, Kind, Schema};
-pub use settings::{AgentSettings, ElimSettings, MasterSettings};
+pub use settings::{AgentSettings, MasterSettings};
 
 use crate::{Error, TextFile};
 

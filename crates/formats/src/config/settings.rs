@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use model::Text;
+use model::{ElimSettings, Text};
 
 use super::{Conf, Site, address_range::AddressRange};
 use crate::Error;
@@ -59,17 +59,6 @@ pub struct MasterSettings {
     pub host_timeout: Option<Duration>,
     /// How every host runs its ELIMs.
     pub elims: ElimSettings,
-}
-
-/// How ELIMs are run.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct ElimSettings {
-    /// The time within which a report that has started must end.
-    pub block_time: Duration,
-    /// How often one may be restarted.
-    pub most_restarts: Option<u32>,
-    /// How long a report is believed.
-    pub max_age: Option<Duration>,
 }
 
 /// A time above zero: a number of `unit` seconds, or one with `s`, `m` or `h`.

@@ -1,0 +1,154 @@
+//! What the threads of the master's agent share, and what it answers its peers.
+
+use std::{
+    net::SocketAddr,
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError, RwLock},
+    time::Duration,
+};
+
+use anyhow::{Result, ensure};
+use formats::config::{Farm, Site};
+use model::{HostName, Snapshot};
+use rpc::{Encoded, Error, LocalAgent, Outbox, Peer, Register, Report, SnapshotSource};
+use shm::Namespace;
+use table::{Moment, Reader};
+
+use super::{entry::Rules, metrics::Metrics, registry::Registry};
+
+pub struct Core {
+    pub names: Namespace,
+    /// Where the configuration is, if there is any.
+    pub envdir: Option<PathBuf>,
+    pub registry: Registry,
+    pub metrics: Metrics,
+    pub register: RwLock<Register>,
+    pub reader: Mutex<Option<Reader>>,
+}
+
+/// The agent as its peers and its socket see it.
+pub struct Front(pub Arc<Core>);
+
+impl Core {
+    pub fn with_snapshot<T>(&self, use_it: impl FnOnce(&Snapshot) -> T) -> Result<T, table::Error> {
+        let mut kept = self.reader.lock().unwrap_or_else(PoisonError::into_inner);
+        let reader = kept.take().map_or_else(|| Reader::open(&self.names), Ok)?;
+        kept.insert(reader).refresh().map(use_it)
+    }
+
+    pub fn reconfigure(&self) -> Result<()> {
+        let Some(envdir) = &self.envdir else { return Ok(()) };
+        let (old, new) = (self.registry.rules(), Farm::read(&Site::read(envdir)?)?);
+        let fixed =
+            |farm: &Farm| (farm.master.clone(), farm.settings.listen, farm.settings.metrics, farm.tls_folder.clone());
+        ensure!(
+            fixed(&old.farm) == fixed(&new),
+            "the master, a port, an address to listen on or the TLS folder has changed: restart the agent"
+        );
+        super::name_ignored(new.ignored.iter().filter(|setting| !old.farm.ignored.contains(setting)));
+        self.registry.reconfigure(Arc::new(Rules::new(new)))?;
+        self.turn_away_unwelcome();
+        tracing::info!("the new configuration is in force");
+        Ok(())
+    }
+
+    pub fn turn_away_unwelcome(&self) {
+        let enrolled = self.register.read().unwrap_or_else(PoisonError::into_inner).hosts().cloned().collect();
+        self.registry.turn_away(|rules, peer| self.admit(rules, peer), &enrolled);
+    }
+
+    fn admit(&self, rules: &Rules, peer: &Peer) -> Result<HostName, Error> {
+        let register = self.register.read().unwrap_or_else(PoisonError::into_inner);
+        let revoked = || Error("its certificate has been revoked, or replaced by a newer one".into());
+        let host = register.get(&peer.fingerprint).ok_or_else(revoked)?.host.clone();
+        match &rules.farm.settings.address_range {
+            Some(range) if !range.contains(peer.address.ip()) => {
+                Err(Error(format!("host `{host}` is outside LSF_HOST_ADDR_RANGE")))
+            }
+            _ if rules.farm.master.as_ref() == Some(&host) => Err(Error(format!("host `{host}` is the master itself"))),
+            _ => Ok(host),
+        }
+    }
+
+    pub fn open(self: &Arc<Self>, host: HostName, peer: Option<Peer>, outbox: Outbox) -> Session {
+        Session { number: self.registry.open(&host, peer, outbox), core: self.clone(), host }
+    }
+}
+
+pub struct Session {
+    core: Arc<Core>,
+    host: HostName,
+    number: u64,
+}
+
+impl rpc::Session for Session {
+    fn report(&mut self, report: &Report, delay: Duration) -> Result<(), Error> {
+        let Core { registry, metrics, .. } = &*self.core;
+        match registry.report(&self.host, self.number, report, Moment::now().less(delay)) {
+            Ok(Some(restarts)) => {
+                metrics.reports.inc();
+                metrics.delays.observe(delay.as_secs_f64());
+                (restarts > 0).then(|| metrics.elim_restarts.inc_by(restarts));
+            }
+            Ok(None) => return Err(Error("its session is over".into())),
+            // Room may come back; until then readers see the host age.
+            Err(error @ table::Error::Shm(_)) => registry.log.warn(format_args!("{error}")),
+            Err(error) => return Err(Error(error.to_string())),
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.core.registry.close(&self.host, self.number);
+    }
+}
+
+impl Front {
+    /// Runs work that takes milliseconds away from the threads that receive reports.
+    async fn aside<T: Send + 'static>(&self, work: fn(&Core) -> Result<T>) -> Result<T, Error> {
+        let core = self.0.clone();
+        let outcome = tokio::task::spawn_blocking(move || work(&core)).await;
+        outcome.map_err(anyhow::Error::from).flatten().map_err(|error| Error(format!("{error:#}")))
+    }
+}
+
+impl SnapshotSource for Front {
+    async fn snapshot(&self) -> Result<Encoded, Error> {
+        self.aside(|core| Ok(core.with_snapshot(Encoded::of)?)).await
+    }
+}
+
+impl LocalAgent for Front {
+    async fn reconfigure(&self, uid: u32) -> Result<(), Error> {
+        let rules = self.0.registry.rules();
+        let name = nix::unistd::User::from_uid(uid.into()).ok().flatten().map(|user| user.name);
+        let is_administrator = name.is_some_and(|name| rules.farm.schema.about.administrators.contains(&name.into()));
+        if uid != 0 && uid != nix::unistd::geteuid().as_raw() && !is_administrator {
+            return Err(Error(
+                "only root, the agent's own account and the cluster's administrators may reconfigure".into(),
+            ));
+        }
+        self.aside(Core::reconfigure).await
+    }
+}
+
+impl rpc::Master for Front {
+    type Session = Session;
+
+    fn admit(&self, peer: &Peer) -> Result<HostName, Error> {
+        self.0.admit(&self.0.registry.rules(), peer)
+    }
+
+    fn open(self: Arc<Self>, host: HostName, peer: Peer, outbox: Outbox) -> Result<Session, Error> {
+        let session = self.0.open(host, Some(peer.clone()), outbox);
+        // Asked again, since a revocation just now would have missed this session.
+        self.admit(&peer).map(|_| session)
+    }
+
+    fn refused(&self, address: SocketAddr, reason: &Error) {
+        self.0.metrics.refusals.inc();
+        self.0.registry.log.warn(format_args!("refused {address}: {}", cli::printable(&reason.0)));
+    }
+}

@@ -1,0 +1,121 @@
+//! The agent that keeps the tables: the master's, or any agent where the configuration names no master.
+
+mod core;
+mod entry;
+mod metrics;
+mod registry;
+mod throttle;
+mod watch;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use cli::Cluster;
+use crossbeam::channel::Sender;
+use formats::config::{AgentSettings, Farm};
+use itertools::Itertools;
+use model::HostName;
+use rpc::{Assignment, Report, Session as _};
+use tokio::runtime::{Builder, Runtime};
+
+use self::{
+    core::{Core, Front, Session},
+    entry::Rules,
+    registry::Registry,
+    watch::Watch,
+};
+use crate::{run::Role, socket::Socket};
+
+/// Receiving a report is mostly the kernel's work, and more threads than this would only wait for it.
+const MOST_THREADS: usize = 16;
+const SHARDS_PER_THREAD: usize = 8;
+
+pub struct Keeper {
+    core: Arc<Core>,
+    own: Session,
+    /// With no configuration there is nothing to serve.
+    served: Option<(Socket<Front>, Runtime)>,
+}
+
+fn name_ignored<'a>(settings: impl Iterator<Item = &'a String>) {
+    let settings = settings.map(|setting| setting.escape_debug()).join(", ");
+    if !settings.is_empty() {
+        tracing::warn!("not honoured: {settings}");
+    }
+}
+
+impl Keeper {
+    pub fn start(cluster: Cluster, host: HostName, interval: Duration, assign: Sender<Assignment>) -> Result<Self> {
+        let envdir = cluster.site.as_ref().map(|site| site.envdir.clone());
+        let farm = Farm::read(&cluster.site.unwrap_or_default())?;
+        name_ignored(farm.ignored.iter());
+        let (is_master, metrics_address) = (farm.master.is_some(), farm.settings.metrics);
+        let threads = if is_master { std::thread::available_parallelism()?.get().min(MOST_THREADS) } else { 1 };
+        let registry = Registry::start(&cluster.names, Rules::new(farm), SHARDS_PER_THREAD * threads)?;
+        let (metrics, register, reader) = Default::default();
+        let core = Arc::new(Core { names: cluster.names, envdir, registry, metrics, register, reader });
+        let own = core.open(
+            host.clone(),
+            None,
+            Box::new(move |assignment| assignment.into_iter().for_each(|new| _ = assign.send(new))),
+        );
+
+        let mut served = None;
+        if core.envdir.is_some() {
+            let runtime = Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+            if let Some(address) = metrics_address {
+                let (listener, core) = (
+                    rpc::listen(address).with_context(|| format!("LOADSTONE_METRICS_ADDRESS {address}"))?,
+                    core.clone(),
+                );
+                runtime.spawn(metrics::serve(listener, move || {
+                    let connected = core.registry.connected();
+                    core.with_snapshot(|snapshot| core.metrics.page(snapshot, connected)).ok()
+                }));
+            }
+            if is_master {
+                Watch::start(core.clone(), runtime.handle().clone())?;
+            }
+            served = Some((
+                Socket::open(
+                    &core.names,
+                    cli::CONTROL_SOCKET,
+                    Arc::new(Front(core.clone())),
+                    runtime.handle().clone(),
+                )?,
+                runtime,
+            ));
+        }
+        tracing::info!("publishing host {host} in cluster {} every {interval:?}", core.names.cluster());
+        Ok(Keeper { core, own, served })
+    }
+}
+
+impl Role for Keeper {
+    fn settings(&self) -> AgentSettings {
+        self.core.registry.rules().farm.agent.clone()
+    }
+
+    fn publish(&mut self, report: Report) -> Result<()> {
+        match self.core.registry.maintain() {
+            Err(error @ table::Error::Shm(_)) => tracing::error!("{error}"),
+            outcome => outcome?,
+        }
+        self.served.iter_mut().for_each(|(socket, _)| socket.restore());
+        Ok(self.own.report(&report, report.sampled.elapsed())?)
+    }
+
+    fn reconfigure(&mut self) -> Result<()> {
+        self.core.reconfigure()
+    }
+}
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        // A master's hosts stay, and age, until it returns.
+        if self.core.registry.rules().farm.master.is_none() {
+            self.core.registry.forget_all_unlisted();
+        }
+        self.core.registry.retire();
+    }
+}

@@ -1,0 +1,272 @@
+//! All the hosts that this agent writes, in shards, so that threads seldom meet.
+
+use std::{
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use ahash::{AHashMap, AHashSet};
+use anyhow::Result;
+use itertools::Itertools;
+use model::{HostName, bookkeeping::Note};
+use rpc::{Outbox, Peer, Report};
+use shm::Namespace;
+use table::{Moment, Writer};
+
+use super::{
+    entry::{Heard, Link, Row, Rules},
+    throttle::Throttle,
+};
+
+struct Entry {
+    heard: Heard,
+    row: Row,
+    link: Option<Link>,
+}
+
+impl Entry {
+    fn send_assignment(&self, rules: &Rules) {
+        self.link.iter().for_each(|link| (link.outbox)(Ok(self.row.assignment(rules))));
+    }
+
+    fn hang_up(&mut self, reason: rpc::Error) {
+        self.link.take().into_iter().for_each(|link| (link.outbox)(Err(reason.clone())));
+    }
+}
+
+struct Shard {
+    rules: Arc<Rules>,
+    writer: Writer,
+    hosts: AHashMap<HostName, Entry>,
+}
+
+pub struct Registry {
+    shards: Vec<Mutex<Shard>>,
+    sessions: AtomicU64,
+    pub log: Throttle,
+}
+
+fn lock(shard: &Mutex<Shard>) -> MutexGuard<'_, Shard> {
+    shard.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Registry {
+    /// A master takes over the rows that an earlier one left, and lists the configured hosts at once.
+    pub fn start(names: &Namespace, rules: Rules, shards: usize) -> Result<Self> {
+        let (writer, rules) = (Writer::attach(names, rules.farm.schema.clone())?, Arc::new(rules));
+        let shard = |_| Mutex::new(Shard { rules: rules.clone(), writer: writer.fork(), hosts: AHashMap::new() });
+        let registry = Registry {
+            shards: (0..shards).map(shard).collect(),
+            sessions: AtomicU64::new(0),
+            log: Throttle::default(),
+        };
+        if rules.farm.master.is_some() {
+            let unlisted = Note::Unlisted.find(&rules.farm.schema);
+            for row in writer.orphans()? {
+                if rules.farm.lists(&row.host.name) || unlisted.is_some_and(|id| row.host.get(id).is_defined()) {
+                    let heard = Heard::from_row(&rules.farm, &row);
+                    let entry = Entry { row: Row::new(&rules, &row.host.name, &heard).0, heard, link: None };
+                    registry.shard(&row.host.name).hosts.insert(row.host.name, entry);
+                }
+            }
+            registry.reconfigure(rules)?;
+        }
+        Ok(registry)
+    }
+
+    fn shard_of(&self, host: &HostName) -> usize {
+        (host.key() % self.shards.len() as u64) as usize
+    }
+
+    fn shard(&self, host: &HostName) -> MutexGuard<'_, Shard> {
+        lock(&self.shards[self.shard_of(host)])
+    }
+
+    pub fn rules(&self) -> Arc<Rules> {
+        lock(&self.shards[0]).rules.clone()
+    }
+
+    /// Puts every host under `rules` in one step, or changes nothing. Reports wait meanwhile.
+    pub fn reconfigure(&self, rules: Arc<Rules>) -> Result<()> {
+        let mut shards = self.shards.iter().map(lock).collect_vec();
+        // A host that is no longer listed stays only if it is connected, like any other that has a certificate.
+        let stay = shards.iter().flat_map(|shard| {
+            shard.hosts.iter().filter(|(name, entry)| entry.link.is_some() || !shard.rules.farm.lists(name))
+        });
+        let names = rules.farm.hosts().chain(stay.map(|(name, _)| name)).unique();
+        let rebuild = |name: &HostName| {
+            let heard =
+                shards[self.shard_of(name)].hosts.get(name).map_or_else(Heard::nothing, |entry| entry.heard.clone());
+            (name.clone(), Entry { row: Row::new(&rules, name, &heard).0, heard, link: None })
+        };
+        let entries = names.map(rebuild).collect_vec();
+        let written =
+            entries.iter().filter(|(name, entry)| rules.farm.lists(name) || entry.heard.received != Moment::NEVER);
+        let members = written.map(|(_, entry)| entry.row.member(&rules, &entry.heard)).collect_vec();
+        let mut writer = shards[0].writer.fork();
+        writer.reconfigure(rules.farm.schema.clone(), &members)?;
+
+        let fresh = |shard: &mut MutexGuard<Shard>| {
+            std::mem::replace(
+                &mut **shard,
+                Shard { rules: rules.clone(), writer: writer.fork(), hosts: AHashMap::new() },
+            )
+        };
+        let mut old = shards.iter_mut().map(fresh).collect_vec();
+        for (name, mut entry) in entries {
+            let shard = self.shard_of(&name);
+            entry.link = old[shard].hosts.remove(&name).and_then(|old| old.link);
+            entry.send_assignment(&rules);
+            shards[shard].hosts.insert(name, entry);
+        }
+        Ok(())
+    }
+
+    /// Starts a host's session in place of any other, and returns its number.
+    pub fn open(&self, host: &HostName, peer: Option<Peer>, outbox: Outbox) -> u64 {
+        let (Shard { rules, hosts, .. }, session) =
+            (&mut *self.shard(host), self.sessions.fetch_add(1, Ordering::Relaxed));
+        let unheard = || Entry { row: Row::new(rules, host, &Heard::nothing()).0, heard: Heard::nothing(), link: None };
+        let entry = hosts.entry(host.clone()).or_insert_with(unheard);
+        entry.hang_up(rpc::Error("another agent has connected as this host".into()));
+        entry.link = Some(Link { session, peer, outbox });
+        entry.send_assignment(rules);
+        session
+    }
+
+    pub fn close(&self, host: &HostName, session: u64) {
+        if let Some(entry) = self.shard(host).hosts.get_mut(host) {
+            entry.link.take_if(|link| link.session == session);
+        }
+    }
+
+    /// Writes a host's row, and returns how many more ELIM restarts it reports than before; nothing if its session is over.
+    pub fn report(
+        &self,
+        host: &HostName,
+        session: u64,
+        report: &Report,
+        received: Moment,
+    ) -> Result<Option<u64>, table::Error> {
+        let Shard { rules, writer, hosts } = &mut *self.shard(host);
+        let Some(Entry { heard, row, .. }) =
+            hosts.get_mut(host).filter(|entry| entry.link.as_ref().is_some_and(|link| link.session == session))
+        else {
+            return Ok(None);
+        };
+        let (mut faults, mut restarts, mut must_join) = (Vec::new(), 0, false);
+        heard.received = received;
+        heard.report.load = report.load;
+        heard.report.elim_ages.clone_from(&report.elim_ages);
+        if !Arc::ptr_eq(&heard.report.externals, &report.externals) {
+            restarts = report.externals.restarts.saturating_sub(heard.report.externals.restarts);
+            heard.report.externals = report.externals.clone();
+            faults = row.set_externals(rules, &report.externals);
+        }
+        if !Arc::ptr_eq(&heard.report.description, &report.description) {
+            must_join =
+                std::mem::replace(&mut heard.report.description, report.description.clone()) != report.description;
+            if must_join {
+                (*row, faults) = Row::new(rules, host, heard);
+            }
+        }
+        faults.iter().for_each(|fault| self.log.warn(format_args!("host `{host}`: {}", fault.escape_debug())));
+        row.set_load(rules, report);
+
+        let written = if must_join {
+            Err(table::Error::NotJoined(host.clone()))
+        } else {
+            writer.report(host, &row.load, received)
+        };
+        if let Err(table::Error::NotJoined(_)) = written {
+            let member = row.member(rules, heard);
+            // If this fails, the next report must try again.
+            writer
+                .join(&member.host, member.interval, received)
+                .inspect_err(|_| heard.report.description = Arc::default())?;
+            return Ok(Some(restarts));
+        }
+        written.map(|()| Some(restarts))
+    }
+
+    /// Ends the sessions of the peers that `admit` turns away, and forgets the unlisted hosts that are not `enrolled`.
+    pub fn turn_away(
+        &self,
+        admit: impl Fn(&Rules, &Peer) -> Result<HostName, rpc::Error>,
+        enrolled: &AHashSet<HostName>,
+    ) {
+        self.forget(|rules, name, entry| {
+            if let Some(Err(reason)) =
+                entry.link.as_ref().and_then(|link| link.peer.as_ref()).map(|peer| admit(rules, peer))
+            {
+                self.log.warn(format_args!("host `{name}` is cut off: {reason}"));
+                entry.hang_up(reason);
+            }
+            entry.link.is_none() && !enrolled.contains(name)
+        });
+    }
+
+    /// Forgets the hosts that are not listed and have been silent for longer than `timeout`.
+    pub fn expire(&self, timeout: Duration) {
+        let now = Moment::now();
+        self.forget(|_, _, entry| {
+            entry.link.is_none() && !entry.heard.is_live(now) && now.since(entry.heard.received) > timeout
+        });
+    }
+
+    /// Takes every host that is not listed out of the tables.
+    pub fn forget_all_unlisted(&self) {
+        self.forget(|_, _, _| true);
+    }
+
+    fn forget(&self, is_doomed: impl Fn(&Rules, &HostName, &mut Entry) -> bool) {
+        for shard in &self.shards {
+            let Shard { rules, writer, hosts } = &mut *lock(shard);
+            for (name, _) in hosts.extract_if(|name, entry| is_doomed(rules, name, entry) && !rules.farm.lists(name)) {
+                writer.leave(&name).unwrap_or_else(|error| self.log.warn(format_args!("{error}")));
+            }
+        }
+    }
+
+    /// Gives each pool of a dynamic resource to the host that should now report it. `holders` is who had any before.
+    pub fn assign_pools(&self, holders: &mut Vec<HostName>) {
+        let now = Moment::now();
+        let is_live = |name: &HostName| {
+            self.shard(name).hosts.get(name).is_some_and(|entry| entry.link.is_some() && entry.heard.is_live(now))
+        };
+        let (rules, everyone) = (self.rules(), || {
+            self.shards.iter().flat_map(|shard| lock(shard).hosts.keys().cloned().collect_vec()).collect()
+        });
+        let mut pools = rules
+            .farm
+            .pool_reporters(is_live, everyone)
+            .into_iter()
+            .map(|(host, id)| (host, rules.farm.schema[id].name.clone()))
+            .into_group_map();
+        let before = std::mem::replace(holders, pools.keys().cloned().collect());
+        for name in before.iter().chain(&*holders).unique() {
+            let (Shard { rules, hosts, .. }, pools) = (&mut *self.shard(name), pools.remove(name).unwrap_or_default());
+            if let Some(entry) = hosts.get_mut(name).filter(|entry| entry.heard.pools != pools) {
+                entry.heard.pools = pools;
+                entry.row = Row::new(rules, name, &entry.heard).0;
+                entry.send_assignment(rules);
+            }
+        }
+    }
+
+    /// Puts back segments that were deleted.
+    pub fn maintain(&self) -> Result<(), table::Error> {
+        lock(&self.shards[0]).writer.maintain()
+    }
+
+    pub fn retire(&self) {
+        lock(&self.shards[0]).writer.retire();
+    }
+
+    pub fn connected(&self) -> usize {
+        self.shards.iter().map(|shard| lock(shard).hosts.values().filter(|entry| entry.link.is_some()).count()).sum()
+    }
+}

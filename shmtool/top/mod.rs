@@ -1,0 +1,72 @@
+//! `shmtool top`
+
+mod draw;
+mod view;
+
+use std::{
+    io::IsTerminal,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use cli::Cluster;
+use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
+use view::View;
+
+const REFRESH: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The filter to start with
+    #[arg(short = 'R', value_name = "RESREQ", allow_hyphen_values = true, default_value = "")]
+    requirement: String,
+}
+
+pub fn run(cluster: &Cluster, arguments: Arguments) -> Result<()> {
+    ensure!(std::io::stdout().is_terminal(), "top needs a terminal; for a pipe use `shmtool hosts`");
+    let mut view = View::new(cluster, cluster.snapshot()?, arguments.requirement);
+    let mut terminal = ratatui::try_init()?;
+    let mut watch = || -> Result<()> {
+        let mut due = Instant::now() + REFRESH;
+        loop {
+            terminal.draw(|frame| draw::frame(frame, &view))?;
+            if event::poll(due - Instant::now())?
+                && let Event::Key(key @ KeyEvent { kind: KeyEventKind::Press, .. }) = event::read()?
+                && !press(&mut view, key)
+            {
+                return Ok(());
+            }
+            if Instant::now() >= due {
+                view.refresh();
+                due = Instant::now() + REFRESH;
+            }
+        }
+    };
+    let outcome = watch();
+    ratatui::restore();
+    outcome
+}
+
+/// Acts on a key, and says whether to go on.
+fn press(view: &mut View, key: KeyEvent) -> bool {
+    match (key.code, view.is_typing) {
+        (KeyCode::Char('c'), _) if key.modifiers.contains(KeyModifiers::CONTROL) => return false,
+        (KeyCode::Char('q'), false) => return false,
+        (KeyCode::Char('/'), false) => view.is_typing = true,
+        (KeyCode::Char('r'), false) => view.is_reversed ^= true,
+        (KeyCode::Char(typed), true) => view.filter.push(typed),
+        (KeyCode::Backspace, true) => _ = view.filter.pop(),
+        (KeyCode::Enter, _) => view.is_typing = false,
+        (KeyCode::Esc, _) => (view.is_typing, view.filter) = (false, String::new()),
+        (KeyCode::Left, _) => view.step_column(-1),
+        (KeyCode::Right, _) => view.step_column(1),
+        (KeyCode::Up, _) => view.scroll = view.scroll.saturating_sub(1),
+        (KeyCode::Down, _) => view.scroll += 1,
+        (KeyCode::PageUp, _) => view.scroll = view.scroll.saturating_sub(20),
+        (KeyCode::PageDown, _) => view.scroll += 20,
+        (KeyCode::Home, _) => view.scroll = 0,
+        _ => {}
+    }
+    view.select();
+    true
+}
