@@ -326,7 +326,9 @@ fn main() {
                 .unwrap(),
         )
     };
+    let mut measured = None;
     for _ in 0..2 {
+        drop(measured.take());
         let bare = farm.cpu_per_report(&farm.connect_to(discarding).0);
         let (master, returned) = farm.connect_to(master);
         let ours = farm.cpu_per_report(&master);
@@ -334,8 +336,9 @@ fn main() {
             "all agents back in {returned:.1?}; CPU per report {ours:.1?}, {:.2} times a bare server's {bare:.1?}",
             ours.div_duration_f64(bare)
         );
+        measured = Some(master);
     }
-    let (master, _) = farm.connect_to(master);
+    let master = measured.unwrap();
     hold_for_a_minute(&site, &farm);
     time_to_visible(&site, &farm);
     println!("the master's peak memory: {:.0} MB", master.peak_megabytes());

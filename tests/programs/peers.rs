@@ -116,7 +116,7 @@ fn silent_oversized_and_flooding_peers_cost_bounded_memory_and_keep_nobody_out()
     let (before, runtime) = (resident_pages(), tokio::runtime::Runtime::new().unwrap());
 
     // More than may wait at once. Every other one starts a TLS record and stops.
-    let silent = (0..1500).map(|index| {
+    let silent = (0..4300.min(most_files as usize / 2)).map(|index| {
         let mut stream = TcpStream::connect(("127.0.0.1", site.port)).unwrap();
         stream.write_all(&[22, 3, 1, 64, 0][..index % 2 * 5]).map(|()| stream).unwrap()
     });
@@ -144,5 +144,5 @@ fn silent_oversized_and_flooding_peers_cost_bounded_memory_and_keep_nobody_out()
     site.await_log("m", "host `h2` is cut off: Error, decoded message length too large");
     site.await_log("m", "host `h3` is cut off: it sent more than 2000 reports in a second");
     site.await_matching("mem > 0", "h1 m");
-    assert!((resident_pages() - before) * procfs::page_size() < 48 << 20);
+    assert!((resident_pages() - before) * procfs::page_size() < 100 << 20);
 }

@@ -115,6 +115,11 @@ pub struct Authority {
     _lock: File,
 }
 
+/// rcgen's default, P-384, makes a handshake several times slower.
+fn new_key() -> Result<KeyPair, Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map_err(Error::of)
+}
+
 fn named(name: &str) -> CertificateParams {
     // The default validity, centuries on each side, means that no host's clock can lock it out.
     let mut parameters = CertificateParams::default();
@@ -131,7 +136,7 @@ impl Authority {
         let (path, mut parameters) = (folder.join(AUTHORITY_FILE), named("Loadstone authority"));
         parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         if !path.exists() {
-            let key = KeyPair::generate().map_err(Error::of)?;
+            let key = new_key()?;
             let text = key.serialize_pem() + &parameters.self_signed(&key).map_err(Error::of)?.pem();
             write_private(&path, &text)?.sync_all().map_err(Error::at(&path))?;
         }
@@ -147,7 +152,7 @@ impl Authority {
 
     /// Writes a new P-256 key, its certificate and the authority's into one file.
     fn issue(&self, name: &str, purpose: ExtendedKeyUsagePurpose, path: &Path) -> Result<Fingerprint, Error> {
-        let (key, mut parameters) = (KeyPair::generate().map_err(Error::of)?, named(name));
+        let (key, mut parameters) = (new_key()?, named(name));
         if purpose == ExtendedKeyUsagePurpose::ServerAuth {
             parameters.subject_alt_names = vec![rcgen::SanType::DnsName(name.try_into().map_err(Error::of)?)];
         }

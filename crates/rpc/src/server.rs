@@ -34,8 +34,10 @@ use crate::{
 
 /// The time that a peer has to prove itself.
 const GREETING_TIME: Duration = Duration::from_secs(20);
-/// The most peers that have not yet proved themselves. When there are more, the oldest makes way after a second.
-const MOST_STRANGERS: usize = 1024;
+/// The most peers that have not yet proved themselves. When there are more, the oldest makes way once its grace is over.
+const MOST_STRANGERS: usize = 4096;
+/// Any shorter, and a busy farm's honest handshakes are thrown away half done, which only makes it busier.
+const GRACE: Duration = Duration::from_secs(5);
 const MOST_REPORTS_PER_SECOND: u32 = 2000;
 
 /// The other end of a connection.
@@ -110,7 +112,7 @@ pub async fn serve(
             strangers.retain(|(_, greeting)| !greeting.is_finished());
         }
         if let Some((since, oldest)) = strangers.front().filter(|_| strangers.len() >= MOST_STRANGERS) {
-            if since.elapsed() < Duration::from_secs(1) {
+            if since.elapsed() < GRACE {
                 tokio::time::sleep(Duration::from_millis(5)).await;
                 continue;
             }
@@ -122,6 +124,11 @@ pub async fn serve(
                 .push_back((Instant::now(), tokio::spawn(server.clone().greet(stream, address)).abort_handle())),
             Err(cause) => {
                 server.master.refused(listener.local_addr()?, &Error(format!("cannot accept a connection: {cause}")));
+                // Files have probably run out, and strangers must not be what holds them.
+                strangers
+                    .iter()
+                    .take_while(|(since, _)| since.elapsed() > GRACE)
+                    .for_each(|(_, greeting)| greeting.abort());
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         }
