@@ -55,19 +55,22 @@ fn current(setup: &Mutex<Setup>) -> std::sync::MutexGuard<'_, Setup> {
     setup.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+fn identity(file: &std::path::Path, host: &HostName, master: &HostName) -> Result<ClientIdentity> {
+    ensure!(
+        file.exists(),
+        "host `{host}` has no certificate: run `loadstone enroll {host}` on the master, `{master}`, and copy the file here as {}",
+        file.display()
+    );
+    Ok(ClientIdentity::read(file)?)
+}
+
 impl Member {
     pub fn start(cluster: Cluster, host: HostName, interval: Duration, assign: Sender<Assignment>) -> Result<Self> {
         let setup = Setup::of(cluster.site.unwrap_or_default())?;
         let file = |host: &HostName| ClientIdentity::path(&setup.site.tls_folder(), host);
         let host = if file(&host).exists() || !file(&host.short()).exists() { host } else { host.short() };
         let file = file(&host);
-        ensure!(
-            file.exists(),
-            "host `{host}` has no certificate: run `loadstone enroll {host}` on the master, `{}`, and copy the file here as {}",
-            setup.master,
-            file.display()
-        );
-        ClientIdentity::read(&file)?;
+        identity(&file, &host, &setup.master)?;
 
         let (setup, relay, (reports, latest)) =
             (Arc::new(Mutex::new(setup)), Arc::new(Relay(Link::default())), watch::channel(None));
@@ -79,14 +82,9 @@ impl Member {
             // The file is read at each attempt, so that enrolling the host again needs no restart.
             move || {
                 let Setup { settings, master, .. } = current(&setup).clone();
+                let identity = identity(&file, &host, &master).map_err(|error| rpc::Error(error.to_string()))?;
                 let master = settings.master_address.unwrap_or_else(|| master.to_string());
-                Ok(Target {
-                    master,
-                    port: settings.port,
-                    host: host.clone(),
-                    identity: ClientIdentity::read(&file)?,
-                    patience,
-                })
+                Ok(Target { identity, master, port: settings.port, host: host.clone(), patience })
             }
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -64,7 +64,11 @@ impl Enroll {
 impl Revoke {
     pub fn run(&self, cluster: &Cluster) -> Result<()> {
         let (hosts, folder) = (host_names(&self.hosts)?, tls_folder(cluster)?);
-        ensure!(Register::path(&folder).exists(), "no host has been enrolled in {}", folder.display());
+        ensure!(
+            Register::path(&folder).exists(),
+            "no host has been enrolled in {}; is this the master?",
+            folder.display()
+        );
         let unknown = Authority::open(&folder)?.revoke(&hosts)?;
         let revoked = cli::plural(hosts.len() - unknown.len(), "host");
         if !unknown.is_empty() {

@@ -95,6 +95,8 @@ pub struct Row {
     limits: Vec<(ResourceId, usize, f64)>,
     cpus: f64,
     windows: Option<TimeWindows>,
+    /// The resources whose last value could not be read, which need not be said again.
+    unreadable: Vec<ResourceId>,
 }
 
 impl Row {
@@ -114,6 +116,7 @@ impl Row {
             limits: rules.thresholds.iter().filter_map(limit).collect(),
             cpus: fixed.get(NCPUS).number().unwrap_or(1.0),
             windows: Note::RunWindow.find(schema).and_then(|id| fixed.get(id).text()?.parse().ok()),
+            unreadable: Vec::new(),
             fixed,
         };
         row.load.set(SLOTS.index(), row.fixed.get(MAXSLOTS));
@@ -125,17 +128,18 @@ impl Row {
         (row, faults)
     }
 
-    /// A value that cannot be read is unknown, and is named among the faults.
+    /// A value that cannot be read is unknown, and is named among the faults the first time.
     pub fn set_externals(&mut self, rules: &Rules, externals: &Externals) -> Vec<String> {
         let (schema, mut faults) = (&*rules.farm.schema, Vec::new());
         self.wanted.iter().for_each(|&id| rules.set(&mut self.load, id, &Value::Unknown));
         for (name, text) in &externals.values {
             if let Some(id) = schema.find(name).filter(|id| self.wanted.binary_search(id).is_ok()) {
-                rules.set(
-                    &mut self.load,
-                    id,
-                    &reported_value(&schema[id], text).map_err(|fault| faults.push(fault)).unwrap_or_default(),
-                );
+                let value = reported_value(&schema[id], text);
+                let was_unreadable = self.unreadable.contains(&id);
+                self.unreadable.retain(|&other| other != id);
+                self.unreadable.extend(value.is_err().then_some(id));
+                faults.extend(value.as_ref().err().filter(|_| !was_unreadable).cloned());
+                rules.set(&mut self.load, id, &value.unwrap_or_default());
             }
         }
         if let (Some(id), Some(first)) = (Note::Elims.find(schema), rules.elim_ages) {

@@ -6,14 +6,14 @@ use http_body_util::Full;
 use hyper::{Response, StatusCode, body::Bytes, header::CONTENT_TYPE, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use itertools::Itertools;
-use model::{Snapshot, builtin};
+use model::Snapshot;
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
     registry::Registry,
 };
 use tokio::{net::TcpListener, sync::Semaphore};
 
-const STATUSES: [&str; 4] = ["ok", "busy", "lockW", "unavail"];
+const STATUSES: [&str; 5] = ["ok", "busy", "lockW", "unavail", "client"];
 const SCRAPE_TIME: Duration = Duration::from_secs(10);
 const MOST_SCRAPERS: usize = 64;
 
@@ -34,7 +34,7 @@ impl Default for Metrics {
 impl Metrics {
     pub fn page(&self, snapshot: &Snapshot, connected: usize) -> String {
         let (hosts, agents) = (Family::<[(&str, &str); 1], Gauge>::default(), Gauge::<i64>::default());
-        let counts = snapshot.cells(builtin::STATUS).iter().filter_map(|&cell| snapshot.strings.text(cell)).counts();
+        let counts = cli::statuses(snapshot).counts();
         STATUSES.into_iter().for_each(|status| {
             _ = hosts.get_or_create(&[("status", status)]).set(*counts.get(status).unwrap_or(&0) as i64)
         });

@@ -49,6 +49,7 @@ impl Keeper {
         let envdir = cluster.site.as_ref().map(|site| site.envdir.clone());
         let farm = Farm::read(&cluster.site.unwrap_or_default())?;
         name_ignored(farm.ignored.iter());
+        farm.doubts.iter().for_each(|doubt| tracing::warn!("{}", doubt.escape_debug()));
         let (is_master, metrics_address) = (farm.master.is_some(), farm.settings.metrics);
         let threads = if is_master { std::thread::available_parallelism()?.get().min(MOST_THREADS) } else { 1 };
         let registry = Registry::start(&cluster.names, Rules::new(farm), SHARDS_PER_THREAD * threads)?;

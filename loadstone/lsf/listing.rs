@@ -124,7 +124,8 @@ fn choose<'a, Row>(all: Vec<Field<'a, Row>>, wanted: &str) -> Result<(Vec<Field<
         };
         fields.push(Field {
             width,
-            is_cut: width != 0,
+            // A number that is cut is another number.
+            is_cut: width != 0 && known[place] == "HOST_NAME",
             ..unused[place].take().with_context(|| format!("<{name}> is in the format string twice"))?
         });
     }

@@ -34,6 +34,7 @@ impl Command {
         if !farm.ignored.is_empty() {
             out.line(format!("Not honoured: {}", farm.ignored.join(", ")))?;
         }
+        farm.doubts.iter().try_for_each(|doubt| out.line(format!("Warning: {doubt}")))?;
         if options.is_verbose {
             let (hosts, resources) = (
                 plural(farm.hosts().count(), "listed host"),
@@ -45,7 +46,11 @@ impl Command {
         out.line("No errors found.")?;
         if let Command::Reconfig { .. } = self {
             let agents = cluster.sockets(cli::CONTROL_SOCKET)?;
-            ensure!(!agents.is_empty(), "the master's agent does not run on this host");
+            let master = farm.master.as_ref().map_or("this host".into(), |master| format!("the master, `{master}`"));
+            ensure!(
+                !agents.is_empty(),
+                "no agent keeps the tables here: run this on {master}, while `lim-agent run` runs there"
+            );
             agents.iter().try_for_each(|socket| rpc::request_reconfiguration(socket))?;
             out.line("The new configuration is in force.")?;
         }

@@ -35,7 +35,7 @@ pub fn frame(frame: &mut Frame, view: &View) {
 }
 
 fn summary_line(view: &View) -> Line<'static> {
-    let statuses = view.snapshot.cells(STATUS).iter().filter_map(|&cell| view.snapshot.strings.text(cell)).counts();
+    let statuses = cli::statuses(&view.snapshot).counts();
     let statuses = statuses.into_iter().sorted_by_key(|&(status, count)| (usize::MAX - count, status));
     let statuses = statuses.map(|(status, count)| format!("{count} {}", printable(status))).join(", ");
     let counts = format!("  {}: {statuses}.  {} listed.", plural(view.snapshot.host_count(), "host"), view.hosts.len());

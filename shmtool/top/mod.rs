@@ -5,15 +5,20 @@ mod view;
 
 use std::{
     io::IsTerminal,
+    sync::mpsc,
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use cli::Cluster;
+use model::Snapshot;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use view::View;
 
 const REFRESH: Duration = Duration::from_secs(1);
+const KEY_WAIT: Duration = Duration::from_millis(100);
+/// A snapshot older than this is no longer shown.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -25,26 +30,41 @@ pub struct Arguments {
 pub fn run(cluster: &Cluster, arguments: Arguments) -> Result<()> {
     ensure!(std::io::stdout().is_terminal(), "top needs a terminal; for a pipe use `shmtool hosts`");
     let mut view = View::new(cluster, cluster.snapshot()?, arguments.requirement);
-    let mut terminal = ratatui::try_init()?;
+    let (snapshots, mut terminal) = (snapshots(cluster.clone()), ratatui::try_init()?);
     let mut watch = || -> Result<()> {
-        let mut due = Instant::now() + REFRESH;
+        let (mut answered, mut has_changed) = (Instant::now(), true);
         loop {
-            terminal.draw(|frame| draw::frame(frame, &view))?;
-            if event::poll(due - Instant::now())?
+            if has_changed {
+                terminal.draw(|frame| draw::frame(frame, &view))?;
+            }
+            has_changed = event::poll(KEY_WAIT)?;
+            if has_changed
                 && let Event::Key(key @ KeyEvent { kind: KeyEventKind::Press, .. }) = event::read()?
                 && !press(&mut view, key)
             {
                 return Ok(());
             }
-            if Instant::now() >= due {
-                view.refresh();
-                due = Instant::now() + REFRESH;
+            let silence = || (answered.elapsed() > PATIENCE).then(|| Err(anyhow!("the master does not answer")));
+            if let Some(snapshot) = snapshots.try_recv().ok().or_else(silence) {
+                view.show(snapshot);
+                (answered, has_changed) = (Instant::now(), true);
             }
         }
     };
     let outcome = watch();
     ratatui::restore();
     outcome
+}
+
+/// Takes them on a thread of their own, so that a silent master cannot freeze the screen.
+fn snapshots(cluster: Cluster) -> mpsc::Receiver<Result<Snapshot>> {
+    let (sender, receiver) = mpsc::sync_channel(0);
+    std::thread::spawn(move || {
+        while sender.send(cluster.snapshot()).is_ok() {
+            std::thread::sleep(REFRESH);
+        }
+    });
+    receiver
 }
 
 /// Acts on a key, and says whether to go on.

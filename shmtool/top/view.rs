@@ -47,9 +47,8 @@ impl<'a> View<'a> {
         view
     }
 
-    pub fn refresh(&mut self) {
-        self.outage =
-            self.cluster.snapshot().map(|snapshot| self.snapshot = snapshot).err().map(|error| format!("{error:#}"));
+    pub fn show(&mut self, snapshot: Result<Snapshot>) {
+        self.outage = snapshot.map(|snapshot| self.snapshot = snapshot).err().map(|error| format!("{error:#}"));
         self.select();
     }
 

@@ -20,7 +20,7 @@ pub struct ClusterChoice {
 }
 
 /// The cluster that a command works on.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Cluster {
     /// Its files in /dev/shm.
     pub names: Namespace,

@@ -24,3 +24,11 @@ fn better(resource: &Resource) -> Option<&'static str> {
         _ => None,
     }
 }
+
+/// Each host's status, for counting. A host that is not a server need not report, so it is a `client` and never down.
+pub fn statuses(snapshot: &model::Snapshot) -> impl Iterator<Item = &str> {
+    snapshot.hosts().zip(snapshot.cells(model::builtin::STATUS)).filter_map(|(host, &cell)| {
+        let is_client = snapshot.value(host, model::builtin::SERVER) == model::Value::Flag(false);
+        if is_client { Some("client") } else { snapshot.strings.text(cell) }
+    })
+}

@@ -31,5 +31,10 @@ pub fn finish(outcome: anyhow::Result<()>) -> ExitCode {
 
 /// Sends a daemon's log to standard error.
 pub fn start_log() {
-    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
+    tracing_subscriber::fmt()
+        .with_ansi(false)
+        .with_writer(io::stderr)
+        .with_target(false)
+        .log_internal_errors(false)
+        .init();
 }

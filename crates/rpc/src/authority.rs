@@ -130,6 +130,10 @@ fn named(name: &str) -> CertificateParams {
 impl Authority {
     /// Opens the authority, making it and the master's certificate if there is none yet.
     pub fn open(folder: &Path) -> Result<Self, Error> {
+        let has_host_keys = fs::read_dir(folder.join("hosts")).is_ok_and(|mut files| files.next().is_some());
+        if has_host_keys && !folder.join(AUTHORITY_FILE).exists() {
+            return Err(Error::at(folder)("has hosts' keys but no authority: run this on the master"));
+        }
         fs::DirBuilder::new().recursive(true).mode(0o755).create(folder.join("hosts")).map_err(Error::at(folder))?;
         let lock = File::options().create(true).append(true).mode(0o600).open(folder.join("lock"));
         let lock = lock.and_then(|file| file.lock().map(|()| file)).map_err(Error::at(folder))?;
@@ -183,7 +187,8 @@ impl Authority {
         let (mut register, mut unknown) = (Register::read(&self.folder)?, hosts.iter().collect::<ahash::AHashSet<_>>());
         register.0.retain(|_, enrolment| !unknown.remove(&enrolment.host));
         register.write(&self.folder)?;
-        hosts.iter().for_each(|host| _ = fs::remove_file(host_file(&self.folder, host)));
-        Ok(hosts.iter().filter(|host| unknown.contains(host)).cloned().collect())
+        let (unknown, revoked): (Vec<_>, Vec<_>) = hosts.iter().cloned().partition(|host| unknown.contains(host));
+        revoked.iter().for_each(|host| _ = fs::remove_file(host_file(&self.folder, host)));
+        Ok(unknown)
     }
 }

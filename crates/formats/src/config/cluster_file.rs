@@ -9,7 +9,7 @@ use super::{
     sections::{self, Row},
     yes_or_no,
 };
-use crate::Error;
+use crate::{Error, text_file::Place};
 
 #[derive(Debug, Default)]
 pub struct ClusterFile {
@@ -18,6 +18,9 @@ pub struct ClusterFile {
     /// The static values that each row gives, thresholds and windows among them.
     pub hosts: IndexMap<HostName, Vec<(ResourceId, Value)>, ahash::RandomState>,
     pub map: IndexMap<ResourceId, Vec<Instance>>,
+    /// Where each row of the Host section stands, by its first host, and each row of the ResourceMap.
+    pub(super) host_rows: Vec<(Place, HostName)>,
+    pub(super) map_rows: Vec<(Place, ResourceId)>,
     /// The sections and columns that mean nothing to us.
     pub ignored: Vec<String>,
 }
@@ -108,8 +111,9 @@ fn add_hosts(row: &Row, schema: &mut Schema, cluster: &mut ClusterFile) -> Resul
         };
         read_cell().map_err(|message| row.place.error(message))?;
     }
-    for name in expand_ranges(pattern).map_err(|message| row.place.error(message))? {
+    for (index, name) in expand_ranges(pattern).map_err(|message| row.place.error(message))?.into_iter().enumerate() {
         let name: HostName = name.parse().map_err(|error| row.place.error(format!("`{name}`: {error}")))?;
+        cluster.host_rows.extend((index == 0).then(|| (row.place.clone(), name.clone())));
         if cluster.hosts.insert(name.clone(), values.clone()).is_some() {
             return Err(row.place.error(format!("host `{name}` is listed twice")));
         }
@@ -142,6 +146,7 @@ fn add_mapping(row: &Row, schema: &mut Schema, cluster: &mut ClusterFile) -> Res
         schema.site_resource_mut(id).into_iter().for_each(|resource| resource.shared = true);
         Note::Pool(id).declare(schema).map_err(|error| row.place.error(error))?;
     }
+    cluster.map_rows.push((row.place.clone(), id));
     match cluster.map.insert(id, instances) {
         Some(_) => Err(row.place.error(format!("`{}` is mapped twice", schema[id].name))),
         None => Ok(()),

@@ -36,6 +36,8 @@ pub struct Farm {
     pub settings: MasterSettings,
     /// The settings and sections that are not honoured.
     pub ignored: Vec<String>,
+    /// What is allowed, but may well be a slip.
+    pub doubts: Vec<String>,
     /// The folder of certificates and keys.
     pub tls_folder: PathBuf,
     cluster: ClusterFile,
@@ -74,6 +76,7 @@ impl Farm {
         let ignored = ignored.chain(site.shared.ignored.iter().chain(&cluster.ignored).cloned()).unique().collect();
         let (settings, slot_limits) = (MasterSettings::of(&conf, agent.port)?, slot_limits(site)?);
         Ok(Farm {
+            doubts: super::doubts::of(site, &cluster, master.as_ref(), &agent),
             schema: Arc::new(schema),
             master,
             agent,
@@ -115,6 +118,9 @@ impl Farm {
                 Some((id, Ok(value))) => host.set(id, value),
                 _ if model::features::is_detected(resource) => {}
                 Some((_, Err(fault))) => faults.push(fault),
+                None if schema.find(resource).is_none() => {
+                    faults.push(format!("lsf.shared does not declare `{resource:.80}`"))
+                }
                 None => faults.push(format!("`{resource:.80}` is not a static resource of one host in lsf.shared")),
             }
         }

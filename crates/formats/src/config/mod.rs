@@ -3,6 +3,7 @@
 mod address_range;
 mod cluster_file;
 mod conf;
+mod doubts;
 mod farm;
 mod host_names;
 mod resource_map;

@@ -109,7 +109,7 @@ impl AgentSettings {
 impl MasterSettings {
     /// `conf` holds the settings of both files, since sites put several of these in either.
     pub(super) fn of(conf: &Conf, port: u16) -> Result<Self, Error> {
-        let seconds = |key| conf.parsed(key, "a number of seconds", |text| time(text, 1.0));
+        let seconds = |key| conf.parsed(key, "a number of seconds above 0", |text| time(text, 1.0));
         let listen = conf.parsed("LOADSTONE_LISTEN_ADDRESS", "an IP address", |text| text.parse::<IpAddr>().ok())?;
         Ok(MasterSettings {
             listen: SocketAddr::new(listen.unwrap_or(Ipv6Addr::UNSPECIFIED.into()), port),
