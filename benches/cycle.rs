@@ -4,47 +4,20 @@
 
 mod support;
 
-use std::{alloc::System, process::Command, sync::Arc};
+use std::alloc::System;
 
-use formats::{TextFile, inventory};
 use matcher::{Buckets, Matcher, Options};
-use model::{Kind, Resource, Schema, Units};
+use model::Units;
 use resreq::Context;
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
-use support::{Scratch, race};
+use support::{farm::Farm, race};
 use table::Reader;
 use workers::Workers;
 
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
-struct Farm {
-    cluster: Scratch,
-    requests: Vec<String>,
-}
-
 impl Farm {
-    fn generate(shape: &str, size: usize) -> Self {
-        let (folder, cluster, size) = (tempfile::tempdir().unwrap(), Scratch::new(), size.to_string());
-        let mut generate = Command::new("python3");
-        generate.arg("benches/farm.py").arg(folder.path()).args([
-            "--shape",
-            shape,
-            "--hosts",
-            &size,
-            "--buckets",
-            &size,
-        ]);
-        assert!(generate.status().unwrap().success());
-        let read = |name| TextFile::read(&folder.path().join(name)).unwrap();
-        // In a small farm, no host has the rarer Booleans.
-        let mut schema = Schema::default();
-        (0..100).for_each(|index| _ = schema.add(Resource::new(&format!("b{index}"), Kind::Boolean)).unwrap());
-        let farm = inventory::read(&[read("hosts.csv")], schema).unwrap();
-        table::import(&cluster.0, Arc::new(farm.schema), farm.hosts).unwrap();
-        Farm { cluster, requests: read("requests.txt").text.lines().map(String::from).collect() }
-    }
-
     /// A whole cycle, from the snapshot on, ready to be run again and again.
     fn cycle(&self, requests: &[String], normalise: bool, options: Options, threads: usize) -> impl FnMut() + use<> {
         let mut reader = Reader::open(&self.cluster.0).unwrap();

@@ -26,6 +26,10 @@ pub fn run(cluster: &Cluster, arguments: &Arguments) -> Result<()> {
     let (schema, host_count) = (Arc::new(schema), hosts.len());
     table::import(&cluster.names, schema.clone(), hosts)?;
 
+    let farm = cluster.site.as_ref().and_then(|site| formats::config::Farm::read(site).ok());
+    for pool in farm.iter().flat_map(|farm| farm.schema.site_resources()).filter(|resource| resource.shared) {
+        cli::warn(format!("an import has no pools: `{}` is not shared, and each host has only its own", pool.name));
+    }
     Output::with(arguments.json, |out| {
         let mut table = Table::new([("COLUMN", Left), ("KIND", Left)]);
         for resource in columns.iter().map(|&id| &schema[id]) {

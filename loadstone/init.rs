@@ -9,7 +9,6 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 use cli::{ClusterChoice, Output};
-use nix::unistd::{User, geteuid};
 
 use crate::lsf;
 
@@ -34,8 +33,7 @@ pub fn run(choice: &ClusterChoice, arguments: &Arguments) -> Result<()> {
     // Two folders must not share tables by default, and one user's must not hide another's.
     let own_name = || format!("loadstone_{:04x}", shm::FileId::random().0 >> 48);
     let cluster = shm::Namespace::new(&choice.cluster.clone().unwrap_or_else(own_name), None)?.cluster().to_string();
-    let (master, administrator) =
-        (cli::this_host()?, User::from_uid(geteuid())?.map_or(geteuid().to_string(), |user| user.name));
+    let (master, administrator) = (cli::this_host()?, cli::this_user());
     let slots = arguments.slots.map_or("!".into(), |slots| slots.to_string());
 
     let files = [

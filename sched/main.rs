@@ -2,6 +2,7 @@
 
 mod cycle_stats;
 mod matching;
+mod planning;
 mod threads;
 
 use std::process::ExitCode;
@@ -25,12 +26,15 @@ struct Arguments {
 enum Command {
     /// Count and rank the hosts for each requirement in a file
     Match(matching::Arguments),
+    /// Run one whole scheduling cycle on the jobs in a file, and start nothing
+    Plan(planning::Arguments),
 }
 
 fn main() -> ExitCode {
     let Arguments { cluster, json, command } = Arguments::parse();
     cli::finish(cluster.resolve().and_then(|cluster| {
         cli::Output::with(json, |out| match command {
+            Command::Plan(arguments) => planning::run(&cluster, &arguments, out),
             Command::Match(arguments) => matching::run(&cluster, &arguments, out),
         })
     }))

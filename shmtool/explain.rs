@@ -3,10 +3,12 @@
 use anyhow::Result;
 use cli::{Align::*, Cluster, JsonObject, Output, Table, plural};
 use itertools::Itertools;
-use matcher::{Change, Explanation, Term};
+use matcher::{Change, Explanation, Subject, Term};
 use model::{HostIndex, ResourceId, Snapshot, Units, Value, builtin};
 use resreq::Simple;
 use serde_json::json;
+
+use crate::placement::{Job, Trial};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -16,31 +18,57 @@ pub struct Arguments {
     /// The submitting host: gives `local` its value, and adds LSF's default `type == local`
     #[arg(long, value_name = "HOST")]
     from: Option<String>,
+    #[command(flatten)]
+    job: Job,
     /// List each host with the first term that it fails, and its values
     #[arg(long)]
     hosts: bool,
 }
 
 pub fn run(cluster: &Cluster, snapshot: &Snapshot, arguments: &Arguments, out: &mut Output) -> Result<()> {
-    let requirement =
-        crate::normalize::read(&arguments.requirements, &cluster.context(snapshot, arguments.from.as_deref())?, false)?;
+    let context = cluster.context(snapshot, arguments.from.as_deref())?;
+    let trial = Trial::new(cluster, snapshot, &arguments.job, context.submitter.clone())?;
+    let job = trial.admit(&arguments.requirements);
+    let requirement = match (&arguments.job.queue, job.as_ref()) {
+        (Some(_), Ok(job)) => crate::normalize::report(&job.warnings, false).map(|()| job.combined.clone())?,
+        (Some(_), Err(_)) => return job.map(drop),
+        (None, _) => crate::normalize::read(&arguments.requirements, &context)?,
+    };
+    job.iter().flat_map(|job| &job.unapplied).for_each(|section| cli::warn(format!("{section}: not applied")));
+    let outcome = job.and_then(|job| trial.outcome(&job));
     for (part, number) in requirement.parts().zip(1..) {
-        let explanation = matcher::explain(snapshot, cluster.units, part.select.clone())?;
+        let mut explanation = matcher::explain(snapshot, cluster.units, part.select.clone())?;
+        let sections = if outcome.is_ok() { trial.sections(part)? } else { Vec::new() };
+        sections.into_iter().for_each(|(section, hosts)| explanation.add_section(section, &hosts));
         let report = Report { snapshot, part, explanation, lists_hosts: arguments.hosts };
         if out.is_json {
             let mut record = report.json();
-            if !requirement.is_simple() {
-                record["part"] = number.into();
-            }
+            (!requirement.is_simple()).then(|| record["part"] = number.into());
+            record["job"] = match &outcome {
+                Ok(Ok(hosts)) => {
+                    json!({"hosts": hosts.iter().map(|(host, slots)| (host.to_string(), *slots)).collect::<serde_json::Value>()})
+                }
+                Ok(Err(pending)) => {
+                    json!({"pending": cli::pending_json(pending), "can_never_run": pending.can_never_run})
+                }
+                Err(refusal) => json!({"error": refusal.to_string()}),
+            };
             out.json(&record)?;
         } else {
-            if !requirement.is_simple() {
-                out.line(format!("Part {number}:"))?;
-            }
+            (!requirement.is_simple()).then(|| out.line(format!("Part {number}:"))).transpose()?;
             report.print(out)?;
         }
     }
-    Ok(())
+    let mut lines = match outcome {
+        _ if out.is_json => return Ok(()),
+        Ok(Ok(hosts)) => {
+            vec![format!("starts on {}", hosts.iter().map(|(host, slots)| format!("{slots}*{host}")).join(" "))]
+        }
+        Ok(Err(pending)) => cli::pending_lines(&pending).collect(),
+        Err(refusal) => vec![format!("refused: {refusal}")],
+    };
+    lines[0].insert_str(0, "As a job: ");
+    Ok(lines.iter().try_for_each(|line| out.line(line))?)
 }
 
 struct Report<'a> {
@@ -51,7 +79,7 @@ struct Report<'a> {
 }
 
 impl Report<'_> {
-    fn term(&self, place: usize) -> &Term {
+    fn term(&self, place: usize) -> &Subject {
         &self.explanation.terms[place].term
     }
 
@@ -61,15 +89,26 @@ impl Report<'_> {
 
     /// The resources whose values are listed for each host.
     fn shown(&self) -> Vec<ResourceId> {
-        let named = self.part.resources().filter_map(|name| self.snapshot.schema().find(name));
+        let named = self
+            .part
+            .resources()
+            .chain(
+                self.part
+                    .usage
+                    .iter()
+                    .flat_map(|usage| &usage.choices)
+                    .flat_map(|choice| &choice.reservations)
+                    .map(|each| each.resource.as_str()),
+            )
+            .filter_map(|name| self.snapshot.schema().find(name));
         [builtin::STATUS].into_iter().chain(named).filter(|&id| id != builtin::HNAME).unique().collect()
     }
 
     fn change_in_words(&self, change: &Change) -> String {
         match (self.term(change.term), &change.relaxed) {
             (term, Some(relaxed)) => format!("change `{term}` to `{relaxed}`"),
-            (Term::Available, _) => "bring back the hosts that are unavail".into(),
-            (Term::NoExclusiveBut(_), _) => "name the hosts' exclusive resource".into(),
+            (Subject::Term(Term::Available), _) => "bring back the hosts that are unavail".into(),
+            (Subject::Term(Term::NoExclusiveBut(_)), _) => "name the hosts' exclusive resource".into(),
             (term, None) => format!("drop `{term}`"),
         }
     }

@@ -27,11 +27,8 @@ pub struct Arguments {
 pub fn list(cluster: &Cluster, snapshot: &Snapshot, arguments: &Arguments, out: &mut Output) -> Result<()> {
     let (mut hosts, mut named) = (snapshot.hosts().collect_vec(), Vec::new());
     if !arguments.requirements.is_empty() {
-        let requirement = crate::normalize::read(
-            &arguments.requirements,
-            &cluster.context(snapshot, arguments.from.as_deref())?,
-            false,
-        )?;
+        let requirement =
+            crate::normalize::read(&arguments.requirements, &cluster.context(snapshot, arguments.from.as_deref())?)?;
         hosts = matcher::filter(snapshot, cluster.units, &requirement, &Order::standard())?;
         named = requirement
             .parts()

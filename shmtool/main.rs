@@ -3,6 +3,7 @@
 mod explain;
 mod hosts;
 mod normalize;
+mod placement;
 mod resources;
 mod segments;
 mod sql;

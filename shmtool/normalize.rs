@@ -15,6 +15,9 @@ pub struct Arguments {
     /// The submitting host: gives `local` its value, and adds LSF's default `type == local`
     #[arg(long, value_name = "HOST")]
     from: Option<String>,
+    /// Merge in this queue's requirement
+    #[arg(short = 'q', value_name = "QUEUE")]
+    queue: Option<String>,
     /// Treat warnings as errors
     #[arg(long)]
     strict: bool,
@@ -31,14 +34,27 @@ pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result
         Some(snapshot) => cluster.context(snapshot, arguments.from.as_deref())?,
         None => Context { units: cluster.units, ..Context::default() },
     };
-    let requirement = read(&arguments.requirements, &context, arguments.strict)?;
+    let (requirement, warnings) = match &arguments.queue {
+        Some(queue) => cluster
+            .rules(snapshot.as_ref())?
+            .0
+            .combine(&arguments.requirements, queue, context.submitter.as_ref())
+            .map_err(cli::refused)?,
+        None => resreq::read_all(&arguments.requirements, &context)?,
+    };
+    report(&warnings, arguments.strict)?;
     Ok(out.either(&json!({"resreq": requirement.to_string()}), &requirement)?)
 }
 
-/// Reads requirements from the command line, and prints any warnings, which fail the command if it `is_strict`.
-pub fn read(texts: &[String], context: &Context, is_strict: bool) -> Result<Requirement> {
+/// Reads requirements from the command line, and prints any warnings.
+pub fn read(texts: &[String], context: &Context) -> Result<Requirement> {
     let (requirement, warnings) = resreq::read_all(texts, context)?;
+    report(&warnings, false).map(|()| requirement)
+}
+
+/// Prints warnings, which fail the command if it `is_strict`.
+pub fn report(warnings: &[Diagnostic], is_strict: bool) -> Result<()> {
     let render = if is_strict { Diagnostic::as_error } else { Diagnostic::as_warning };
     warnings.iter().try_for_each(|warning| writeln!(std::io::stderr(), "{}", render(warning)))?;
-    if is_strict && !warnings.is_empty() { Err(Reported.into()) } else { Ok(requirement) }
+    if is_strict && !warnings.is_empty() { Err(Reported.into()) } else { Ok(()) }
 }

@@ -1,5 +1,9 @@
 //! What the benchmarks share.
 
+#![allow(dead_code, reason = "each benchmark uses a part")]
+
+pub mod farm;
+
 use std::time::{Duration, Instant};
 
 use shm::Namespace;

@@ -152,3 +152,20 @@ fn init_makes_a_cluster_whose_commands_work_by_their_own_names() {
             .contains(&format!("My cluster name is {}\nMy master name is ", sandbox.cluster))
     );
 }
+
+#[test]
+fn likely_slips_are_named_with_their_place() {
+    let hosts = "Begin Host\nHOSTNAME model\nh1 Fats\nEnd Host\n";
+    let site = Site::new("", &format!("{hosts}Begin ResourceMap\nRESOURCENAME LOCATION\nlic [hl]\nEnd ResourceMap\n"));
+    let report = site.run(&["loadstone", "lsadmin", "ckconfig"]).succeeded().out;
+    for slip in [":3: lsf.shared has no model `Fats`", ":7: host `hl` is not in", "the master, `m`, is not a server"] {
+        assert!(report.contains(slip), "{report}");
+    }
+}
+
+#[test]
+fn a_host_with_only_its_own_key_makes_no_second_authority() {
+    let site = Site::new("", "");
+    site.write("conf/tls/hosts/h1.pem", "");
+    site.run(&["loadstone", "enroll", "h2"]).failed_with("run this on the master");
+}

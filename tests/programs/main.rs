@@ -9,6 +9,7 @@ mod lsf_commands;
 mod matching;
 mod outages;
 mod peers;
+mod planning;
 mod reference;
 mod segments;
 mod site;

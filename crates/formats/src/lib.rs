@@ -3,6 +3,7 @@
 //! Each reader takes a [`TextFile`] and either gives the result that a clean file would, or an [`Error`] that names
 //! the line and the cause. None guesses where two readings are possible.
 
+pub mod bsub;
 pub mod config;
 pub mod inventory;
 mod text_file;

@@ -59,6 +59,12 @@ pub(crate) struct SortKey {
     pub descending: bool,
 }
 
+impl SortKey {
+    pub fn new(schema: &Schema, resource: ResourceId, reversed: bool) -> Self {
+        SortKey { resource, descending: (schema[resource].better == Better::Less) == reversed }
+    }
+}
+
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Bucket {
     /// In id order, so that the order in which they were written makes no difference.
@@ -105,7 +111,7 @@ impl Buckets {
     /// The bucket for a select and an order. An order with no keys lists hosts by name.
     pub fn add(&mut self, select: Option<Condition>, order: &Order) -> Result<BucketId, NoSubmitter> {
         let terms = self.terms_of(select)?;
-        Ok(self.add_terms(gather_exclusions(terms), order))
+        Ok(self.add_terms(terms, order))
     }
 
     /// The terms of a select, the implied ones first.
@@ -131,15 +137,15 @@ impl Buckets {
     }
 
     /// The bucket for exactly these terms.
-    pub fn add_terms(&mut self, terms: impl IntoIterator<Item = Term>, order: &Order) -> BucketId {
+    pub fn add_terms(&mut self, terms: Vec<Term>, order: &Order) -> BucketId {
         let mut terms: SmallVec<_> =
-            terms.into_iter().map(|term| TermId(self.terms.insert_full(term).0 as u32)).collect();
+            gather_exclusions(terms).into_iter().map(|term| TermId(self.terms.insert_full(term).0 as u32)).collect();
         terms.sort_unstable();
         terms.dedup();
-        let keys = order.keys.iter().filter_map(|key| {
-            let resource = self.schema.find(&key.resource)?;
-            Some(SortKey { resource, descending: (self.schema[resource].better == Better::Less) == key.reversed })
-        });
+        let keys = order
+            .keys
+            .iter()
+            .filter_map(|key| Some(SortKey::new(&self.schema, self.schema.find(&key.resource)?, key.reversed)));
         let order = self.orders.insert_full(keys.collect()).0;
         BucketId(self.buckets.insert_full(Bucket { terms, order }).0 as u32)
     }

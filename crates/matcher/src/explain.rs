@@ -24,11 +24,42 @@ pub struct Explanation {
 #[derive(Debug)]
 pub struct TermReport {
     /// The term.
-    pub term: Term,
+    pub term: Subject,
     /// The hosts that pass it, whatever the other terms say.
     pub alone: usize,
     /// The hosts that pass every term before it, and fail it.
     pub first_to_fail: usize,
+}
+
+/// What can turn a host away.
+#[derive(Debug)]
+pub enum Subject {
+    /// A term of the select.
+    Term(Term),
+    /// Another section, as it prints.
+    Section(String),
+}
+
+impl std::fmt::Display for Subject {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Subject::Term(term) => term.fmt(f),
+            Subject::Section(section) => section.fmt(f),
+        }
+    }
+}
+
+impl Explanation {
+    /// Adds a last term, which only `passing` pass.
+    pub fn add_section(&mut self, section: String, passing: &HostSet) {
+        let turned_away = (0..)
+            .map(HostIndex)
+            .zip(&mut self.first_failures)
+            .filter(|(host, failure)| failure.is_none() && !passing.contains(*host));
+        let first_to_fail = turned_away.map(|(_, failure)| *failure = Some(self.terms.len())).count();
+        self.matching -= first_to_fail;
+        self.terms.push(TermReport { term: Subject::Section(section), alone: passing.count(), first_to_fail });
+    }
 }
 
 /// Changes to as few terms as possible that would let some host match.
@@ -64,7 +95,7 @@ pub fn explain(snapshot: &Snapshot, units: Units, select: Option<Condition>) -> 
     for (place, (term, failing)) in terms.into_iter().zip(&failing).enumerate() {
         let firsts = failing.iter().filter(|host| *first_failures[host.index()].get_or_insert(place) == place);
         reports.push(TermReport {
-            term,
+            term: Subject::Term(term),
             first_to_fail: firsts.count(),
             alone: snapshot.host_count() - failing.count(),
         });
@@ -76,7 +107,7 @@ pub fn explain(snapshot: &Snapshot, units: Units, select: Option<Condition>) -> 
 
 fn failing_hosts(snapshot: &Snapshot, units: Units, terms: &[Term]) -> Vec<HostSet> {
     let mut buckets = Buckets::new(snapshot.roster.schema.clone(), units);
-    let ids = terms.iter().map(|term| buckets.add_terms([term.clone()], &Order::default())).collect_vec();
+    let ids = terms.iter().map(|term| buckets.add_terms(vec![term.clone()], &Order::default())).collect_vec();
     let mut matcher = Matcher::new(buckets, Options { head: 0, ..Options::default() });
     let matches = matcher.cycle(snapshot, &Workers::ALONE);
     ids.into_iter()
@@ -126,8 +157,8 @@ enum Slack<'a> {
 }
 
 impl<'a> Slack<'a> {
-    fn of(snapshot: &'a Snapshot, units: Units, term: &'a Term) -> Self {
-        let Term::Written(condition) = term else { return Slack::Implied };
+    fn of(snapshot: &'a Snapshot, units: Units, term: &'a Subject) -> Self {
+        let Subject::Term(Term::Written(condition)) = term else { return Slack::Implied };
         Slack::of_condition(snapshot, units, condition).unwrap_or(Slack::Rigid)
     }
 

@@ -14,12 +14,14 @@ mod buckets;
 mod cycle;
 mod explain;
 mod filter;
+mod host_test;
 mod plan;
 mod source;
 
 pub use buckets::{BucketId, Buckets, NoSubmitter, Term};
-pub use cycle::{Cursor, Matcher, Matches, Options, PatternUse, Phase};
-pub use explain::{Change, Explanation, Remedy, TermReport, explain};
+pub use cycle::{Cursor, Matcher, Matches, Options, PatternUse, Phase, Spent};
+pub use explain::{Change, Explanation, Remedy, Subject, TermReport, explain};
 pub use fearless_simd::Level as VectorWidth;
 pub use filter::{filter, list};
-pub use source::measure;
+pub use host_test::{HostTest, sort_key};
+pub use source::{measure, passing};

@@ -8,7 +8,9 @@ use model::{
 };
 use resreq::{Arithmetic, Comparison, Condition, Literal, Quantity};
 
-/// The most hosts in a strip. Strips start at multiples of it.
+use crate::Term;
+
+/// The most hosts in a strip. A strip starts at a multiple of it, or is one host.
 pub const STRIP: usize = 512;
 
 /// What a ladder's thresholds are compared with.
@@ -20,6 +22,15 @@ pub enum Source {
 }
 
 impl Source {
+    /// 1 where the term is true.
+    pub fn of(term: &Term) -> Self {
+        match term {
+            Term::Written(condition) => Source::truth(condition.clone()),
+            Term::Available => Source::Available,
+            Term::NoExclusiveBut(named) => Source::NoExclusiveBut(named.clone()),
+        }
+    }
+
     pub fn truth(condition: Condition) -> Self {
         Source::Quantity(Quantity::Truth(Box::new(condition)))
     }
@@ -48,6 +59,22 @@ pub fn measure(snapshot: &Snapshot, units: Units, quantity: &Quantity) -> Vec<f6
         Strip { snapshot, units, level: Level::new(), start: index * STRIP }.quantity(quantity, out);
     }
     values
+}
+
+/// The hosts that pass one term.
+pub fn passing(snapshot: &Snapshot, units: Units, term: &Term) -> HostSet {
+    let (source, mut values) = (Source::of(term), [0.0; STRIP]);
+    let mut words = Vec::new();
+    for start in (0..snapshot.host_count()).step_by(STRIP) {
+        let values = &mut values[..STRIP.min(snapshot.host_count() - start)];
+        Strip { snapshot, units, level: Level::new(), start }.source(&source, values);
+        words.extend(
+            values
+                .chunks(64)
+                .map(|values| values.iter().rev().fold(0, |word, &value| word << 1 | u64::from(value == 1.0))),
+        );
+    }
+    HostSet::from_words(words, snapshot.host_count())
 }
 
 /// The hosts from `start`, as many as the output holds.
@@ -98,7 +125,7 @@ impl Strip<'_> {
         }
     }
 
-    fn quantity(self, quantity: &Quantity, out: &mut [f64]) {
+    pub fn quantity(self, quantity: &Quantity, out: &mut [f64]) {
         match quantity {
             Quantity::Constant(number) => out.fill(number.get()),
             Quantity::Resource(name) => self.resource(self.id(name), out),
@@ -192,7 +219,7 @@ impl Strip<'_> {
     fn members(self, hosts: &HostSet, wanted: bool, out: &mut [f64]) {
         dispatch!(self.level, _simd => {
             for (values, &word) in out.chunks_mut(64).zip(&hosts.words()[self.start / 64..]) {
-                let word = if wanted { word } else { !word };
+                let word = (if wanted { word } else { !word }) >> (self.start % 64);
                 values.iter_mut().enumerate().for_each(|(bit, value)| *value = truth(word >> bit & 1 == 1));
             }
         });

@@ -27,6 +27,11 @@ impl Dictionary {
         self.0.get_index_of(text).map(|number| number as f64)
     }
 
+    /// Adds the strings that `newer`, a later state of this same dictionary, has gained.
+    pub fn catch_up(&mut self, newer: &Dictionary) {
+        self.0.extend(newer.0.iter().skip(self.0.len()).cloned());
+    }
+
     /// Every string, in the order of their cells.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(Text::as_str)

@@ -30,6 +30,12 @@ impl HostSet {
         self
     }
 
+    /// The hosts in both sets.
+    pub fn intersection(mut self, other: &HostSet) -> Self {
+        self.0.iter_mut().zip(&other.0).for_each(|(word, other)| *word &= other);
+        self
+    }
+
     /// Adds a host.
     #[inline]
     pub fn insert(&mut self, host: HostIndex) {

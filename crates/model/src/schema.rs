@@ -185,6 +185,16 @@ impl Schema {
         Ok(id)
     }
 
+    /// The same with `job.user` and the other attributes that a host's `ACCEPT` can read.
+    pub fn with_job_attributes(&self) -> Schema {
+        let mut schema = self.clone();
+        for (name, kind) in crate::JOB_ATTRIBUTES {
+            schema.ids.insert(name.into(), ResourceId(schema.resources.len() as u32));
+            schema.resources.push(Resource { consumable: false, ..Resource::new(name, kind) });
+        }
+        schema
+    }
+
     /// Whether a resource could have this name.
     pub fn is_name(name: &str) -> bool {
         name.len() <= MAX_NAME_BYTES

@@ -118,6 +118,14 @@ impl Snapshot {
         }
     }
 
+    /// The hosts that have a static Boolean.
+    pub fn feature(&self, resource: ResourceId) -> &HostSet {
+        let Column::Feature { hosts, .. } = &self.roster.columns[resource.index()] else {
+            panic!("not a static Boolean")
+        };
+        hosts
+    }
+
     /// What one host has for one resource.
     pub fn value(&self, host: HostIndex, resource: ResourceId) -> Value {
         match &self.roster.columns[resource.index()] {

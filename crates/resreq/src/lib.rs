@@ -4,9 +4,11 @@
 //! `health == ok` or a bare `lic` means. The result is a [`Condition`] with no negation above its leaves, which is
 //! what lets the matcher treat unknown as "not true" and work on plain sets of hosts.
 
+mod bind;
 mod context;
 mod diagnostic;
 mod forms;
+mod queue;
 mod requirement;
 mod scanner;
 mod sections;
@@ -31,11 +33,19 @@ pub fn read(text: &str, context: &Context) -> Result<Requirement, Diagnostic> {
     Ok(parse(&[text], context, &mut Vec::new())?.normalised(context))
 }
 
+/// Reads an expression that stands alone, such as a host's `ACCEPT`.
+pub fn read_condition(text: &str, context: &Context) -> Result<Condition, Diagnostic> {
+    let mut scanner = Scanner::new(text);
+    let read = select::read(&mut scanner, context)
+        .and_then(|condition| if scanner.is_done() { Ok(condition) } else { Err(scanner.expected("the end")) });
+    read.map(|condition| select::simplified(condition, context)).map_err(|fault| fault.in_text(text))
+}
+
 /// Merges the strings of several `-R` options into one normal form, and says what is doubtful about them.
 pub fn read_all(texts: &[impl AsRef<str>], context: &Context) -> Result<(Requirement, Vec<Diagnostic>), Diagnostic> {
     let mut warnings = Vec::new();
     let requirement = parse(texts, context, &mut warnings)?.normalised(context);
-    warnings.extend(requirement.parts().filter_map(|part| select::lint::never_true(part.select.as_ref()?)));
+    warnings.extend(requirement.never_true());
     Ok((requirement, warnings))
 }
 

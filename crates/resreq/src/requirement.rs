@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 use model::Text;
 
 use crate::{
@@ -82,6 +82,16 @@ pub struct Simple {
     pub shape: Option<Shape>,
 }
 
+impl Form {
+    /// Its simple requirements.
+    pub fn parts(&self) -> impl Iterator<Item = &Simple> {
+        match self {
+            Form::Simple(simple) => Either::Left([simple].into_iter()),
+            Form::Compound(compound) => Either::Right(compound.parts.iter().map(|part| &part.needs)),
+        }
+    }
+}
+
 impl Simple {
     /// The resources that its select and order name, as often as they do.
     pub fn resources(&self) -> impl Iterator<Item = &str> {
@@ -96,19 +106,24 @@ impl Requirement {
         matches!(self, Requirement::Single(Form::Simple(_)))
     }
 
+    /// Each way to run, with the minutes after submission before it may be tried.
+    pub fn forms(&self) -> impl Iterator<Item = (&Form, u32)> {
+        match self {
+            Requirement::Single(form) => Either::Left([(form, 0)].into_iter()),
+            Requirement::Alternatives(all) => {
+                Either::Right(all.iter().map(|alternative| (&alternative.form, alternative.delay)))
+            }
+        }
+    }
+
     /// Every simple requirement in it, as written from left to right.
     pub fn parts(&self) -> impl Iterator<Item = &Simple> {
-        let (single, alternatives) = match self {
-            Requirement::Single(form) => (Some(form), &[][..]),
-            Requirement::Alternatives(alternatives) => (None, &alternatives[..]),
-        };
-        single.into_iter().chain(alternatives.iter().map(|alternative| &alternative.form)).flat_map(|form| {
-            let (simple, parts) = match form {
-                Form::Simple(simple) => (Some(simple), &[][..]),
-                Form::Compound(compound) => (None, &compound.parts[..]),
-            };
-            simple.into_iter().chain(parts.iter().map(|part| &part.needs))
-        })
+        self.forms().flat_map(|(form, _)| form.parts())
+    }
+
+    /// A warning for each select that no host could ever pass.
+    pub fn never_true(&self) -> impl Iterator<Item = crate::Diagnostic> {
+        self.parts().filter_map(|part| select::lint::never_true(part.select.as_ref()?))
     }
 
     /// Calls `change` with each of the [`parts`](Self::parts).
@@ -123,7 +138,8 @@ impl Requirement {
         }
     }
 
-    pub(crate) fn normalised(mut self, context: &Context) -> Self {
+    /// Its normal form, with any default type.
+    pub fn normalised(mut self, context: &Context) -> Self {
         self.for_each_part(|part| part.select = select::normalise(part.select.take(), context));
         self
     }

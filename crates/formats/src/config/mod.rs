@@ -1,11 +1,13 @@
 //! LSF's configuration files.
 
 mod address_range;
+mod batch;
 mod cluster_file;
 mod conf;
 mod doubts;
 mod farm;
 mod host_names;
+mod name_list;
 mod resource_map;
 mod sections;
 mod settings;
@@ -13,10 +15,12 @@ mod shared;
 
 use std::path::{Path, PathBuf};
 
+pub use batch::Batch;
 pub use conf::Conf;
 pub use farm::{Farm, reported_value};
 pub use host_names::expand_ranges;
 use model::{HostName, Kind, Schema};
+pub(crate) use name_list::{name_list, run_time};
 pub use settings::{AgentSettings, MasterSettings};
 
 use crate::{Error, TextFile};

@@ -12,8 +12,9 @@ use super::{Conf, Site, address_range::AddressRange};
 use crate::Error;
 
 /// The keys of lsf.conf and of the cluster file's Parameters that mean something to us.
-pub(super) const HONOURED: [&str; 18] = [
+pub(super) const HONOURED: [&str; 19] = [
     "LSF_ENVDIR",
+    "LSB_RESREQ_LINT",
     "LSF_CONFDIR",
     "LSB_CONFDIR",
     "LSF_SERVERDIR",

@@ -28,6 +28,10 @@ pub struct Cursor<'a> {
     place: Place,
 }
 
+/// The hosts that some cursors of one cycle have found to be of no more use to any of them: a bitset for each order.
+#[derive(Default)]
+pub struct Spent(Vec<Vec<u64>>);
+
 impl<'a> Cursor<'a> {
     pub(super) fn new(matcher: &'a Matcher, place: Place, count: usize, head: &'a [HostIndex]) -> Self {
         Cursor { head, count, given: 0, least_helping: FIRST_HELPING, ready: Vec::new(), matcher, place }
@@ -36,6 +40,53 @@ impl<'a> Cursor<'a> {
     /// The same hosts, found in one go: cheaper when all of them will be read.
     pub fn all_at_once(self) -> Self {
         Cursor { least_helping: self.count, ..self }
+    }
+
+    /// The next host that is not spent and will do. A spent host must stay so, and is noted in `spent`, so that the
+    /// other cursors pass over it 64 at a time.
+    #[inline]
+    pub fn next_unspent(
+        &mut self,
+        spent: &mut Spent,
+        is_spent: impl Fn(HostIndex) -> bool,
+        will_do: impl Fn(HostIndex) -> bool,
+    ) -> Option<HostIndex> {
+        let (view, program) = self.program();
+        let is_ranked = view.unranked_keys(program).is_none();
+        while !is_ranked || self.given < self.head.len() || !self.ready.is_empty() || self.given == self.count {
+            let host = self.next()?;
+            if !is_spent(host) && will_do(host) {
+                return Some(host);
+            }
+        }
+        let group = self.place.group as usize;
+        spent.0.resize(spent.0.len().max(group + 1), Vec::new());
+        let (spent, mut before, mut found) = (&mut spent.0[group], 0, None);
+        spent.resize(view.ranking.hosts.len().div_ceil(64), 0);
+        self.for_each_tile(|tile, selected| {
+            dispatch!(view.options.vector_width, _simd => {
+                let words = selected.iter().flat_map(|block| block.0);
+                for (word, (index, spent)) in words.zip(spent.iter_mut().enumerate().skip(tile.first / 64)) {
+                    let mut live = word & !*spent;
+                    while live != 0 {
+                        let bit = live.trailing_zeros() as usize;
+                        let (host, place) =
+                            (view.ranking.hosts[index * 64 + bit], before + (word << (63 - bit)).count_ones() as usize);
+                        if is_spent(host) {
+                            *spent |= 1 << bit;
+                        } else if place > self.given && will_do(host) {
+                            found = Some((host, place));
+                            return false;
+                        }
+                        live &= live - 1;
+                    }
+                    before += word.count_ones() as usize;
+                }
+                true
+            })
+        });
+        self.given = found.map_or(self.count, |(_, place)| place);
+        found.map(|(host, _)| host)
     }
 
     fn refill(&mut self) {

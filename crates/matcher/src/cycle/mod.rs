@@ -15,7 +15,8 @@ use fearless_simd::Level;
 use model::{HostIndex, ResourceId, Roster, Snapshot};
 use workers::Workers;
 
-pub use cursor::Cursor;
+pub use cursor::{Cursor, Spent};
+pub(crate) use ranking::sortable;
 pub use stats::{PatternUse, Phase};
 
 use crate::{BucketId, Buckets, plan::Plan, source::Strip};

@@ -135,7 +135,7 @@ fn sort_by_key(words: &mut [u64], values: &[u64]) {
 
 /// A word that sorts as the value should.
 #[inline(always)]
-fn sortable(value: f64, descending: bool) -> u64 {
+pub fn sortable(value: f64, descending: bool) -> u64 {
     // Adding zero turns -0 into 0, so that the two tie.
     let bits = ((if descending { -value } else { value }) + 0.0).to_bits();
     let rising = if bits >> 63 == 1 { bits.wrapping_neg() } else { bits | 1 << 63 };

@@ -122,8 +122,7 @@ impl Drafter<'_> {
     fn term(&mut self, term: &Term) -> Draft {
         match term {
             Term::Written(condition) => self.condition(condition),
-            Term::Available => self.is_true(Source::Available),
-            Term::NoExclusiveBut(named) => self.is_true(Source::NoExclusiveBut(named.clone())),
+            implied => self.is_true(Source::of(implied)),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use itertools::Itertools;
-use model::Text;
+use model::{Text, policy::Scope};
 use winnow::token::take_while;
 
 use super::{Setting, assigned, set_once, spelling, write_settings};
@@ -44,17 +44,6 @@ pub struct Reservation {
     pub scope: Option<Scope>,
     /// How long and on what condition it is held.
     pub terms: Terms,
-}
-
-/// What an amount is reserved for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Scope {
-    /// Once.
-    Job,
-    /// Each of the job's hosts.
-    Host,
-    /// Each of its tasks.
-    Task,
 }
 
 /// The settings that follow the items that they apply to.

@@ -9,6 +9,7 @@ mod simplify;
 mod syntax;
 
 use model::Kind;
+pub(crate) use simplify::simplified;
 
 use crate::{
     Comparison, Condition, Context, Literal,
@@ -31,12 +32,12 @@ pub(crate) fn normalise(select: Option<Condition>, context: &Context) -> Option<
     let select = Condition::all(select.into_iter().chain(default));
     let any_type = Condition::Anything { resource: "type".into(), wanted: true };
     let later_terms = select.terms().iter().rev().position(|term| *term == any_type).unwrap_or(0);
-    let simplified = simplify::simplify(select, context);
-    if !escapes_default || escapes_type_default(&simplified, context) {
-        return Some(simplified);
+    let clean = simplified(select, context);
+    if !escapes_default || escapes_type_default(&clean, context) {
+        return Some(clean);
     }
     // Printed as it is, it would get the default when it is next read.
-    let mut terms = simplified.terms().to_vec();
+    let mut terms = clean.terms().to_vec();
     terms.retain(|term| *term != Condition::Constant(true));
     terms.insert(terms.len().saturating_sub(later_terms), any_type);
     Some(Condition::all(terms))

@@ -5,7 +5,7 @@ use model::Kind;
 use super::implication::{Claim, Witnesses};
 use crate::{Condition, Context, Number, Quantity};
 
-pub fn simplify(mut condition: Condition, context: &Context) -> Condition {
+pub fn simplified(mut condition: Condition, context: &Context) -> Condition {
     Simplifier { context }.condition(&mut condition);
     condition
 }

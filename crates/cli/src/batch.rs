@@ -1,0 +1,66 @@
+//! A cluster's rules for batch work, and pending reasons as commands show them.
+
+use anyhow::{Error, Result};
+use formats::config::Batch;
+use model::{
+    Snapshot,
+    reason::{Pending, PendingReason},
+};
+use planner::{Now, Rules};
+use serde_json::json;
+
+use crate::{Cluster, plural, printable};
+
+/// A line on standard error that does not stop the command.
+pub fn warn(text: impl std::fmt::Display) {
+    use std::io::Write;
+    writeln!(std::io::stderr(), "warning: {}", printable(&text.to_string())).ok();
+}
+
+/// The time for a cycle that stands alone.
+pub fn now() -> Now {
+    Now { seconds: 0, minute_of_week: crate::minute_of_week() }
+}
+
+impl Cluster {
+    /// Reads the lsb.* files, and returns the settings that are not honoured too. With no tables, only the names that
+    /// the configuration declares are known, and those in requirements are not checked.
+    pub fn rules(&self, snapshot: Option<&Snapshot>) -> Result<(Rules, Vec<String>)> {
+        let (schema, declared) = (snapshot.map(|snapshot| snapshot.roster.schema.clone()), self.declared());
+        let Batch { policy, ignored } =
+            Batch::read(&self.site.clone().unwrap_or_default(), schema.as_deref().unwrap_or(&declared))?;
+        Ok((Rules::new(policy, schema, self.units).map_err(Error::msg)?, ignored))
+    }
+}
+
+/// Each reason as a JSON object.
+pub fn pending_json(pending: &Pending) -> serde_json::Value {
+    let line = |PendingReason { reason, hosts, is_lasting, shortfall }: &PendingReason| {
+        let mut line = json!({"reason": reason.to_string(), "hosts": hosts, "lasting": is_lasting});
+        shortfall.iter().for_each(|shortfall| line["detail"] = shortfall.to_string().into());
+        line
+    };
+    pending.reasons.iter().map(line).collect()
+}
+
+/// The verdict, and then a line for each reason.
+pub fn pending_lines(pending: &Pending) -> impl Iterator<Item = String> {
+    let line = |PendingReason { reason, hosts, shortfall, .. }: &PendingReason| {
+        format!(
+            "  {reason}: {}{}",
+            plural(*hosts, "host"),
+            shortfall.as_ref().map(|shortfall| format!(" ({shortfall})")).unwrap_or_default()
+        )
+    };
+    [if pending.can_never_run { "can never run here" } else { "pending" }.into()]
+        .into_iter()
+        .chain(pending.reasons.iter().map(line))
+}
+
+/// A refusal as an error, which points at the place if the fault is in a requirement.
+pub fn refused(refusal: planner::Refusal) -> Error {
+    match refusal {
+        planner::Refusal::Requirement(diagnostic) => diagnostic.into(),
+        other => other.into(),
+    }
+}

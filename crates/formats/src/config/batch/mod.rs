@@ -1,0 +1,216 @@
+//! The lsb.* files: queues, hosts, users, limits and parameters.
+//!
+//! What we do not know is named as not honoured, unless to ignore it could admit more users or more work. Then it is
+//! an error: of the queue if it is in one, and otherwise of the whole configuration.
+
+mod hosts;
+mod limits;
+mod queues;
+
+use itertools::Itertools;
+use model::{
+    Schema, Text, Units,
+    policy::{Gate, Groups, Lint, Policy, Queue, Scope},
+};
+
+use super::{
+    Conf, Site, name_list, reported_value,
+    sections::{self, Row, Section},
+    yes_or_no,
+};
+use crate::Error;
+
+const PARAMETERS: [&str; 7] = [
+    "DEFAULT_QUEUE",
+    "DEFAULT_PROJECT",
+    "DEFAULT_RESREQ_ORDER",
+    "COMPUTE_UNIT_TYPES",
+    "RESOURCE_RESERVE_PER_TASK",
+    "RESOURCE_RESERVE_PER_SLOT",
+    "LOADSTONE_ORDER_CUTOFF",
+];
+
+/// A site's rules for batch work.
+#[derive(Debug)]
+pub struct Batch {
+    /// The rules.
+    pub policy: Policy,
+    /// The settings and sections that are not honoured.
+    pub ignored: Vec<String>,
+}
+
+struct Reader<'a> {
+    schema: &'a Schema,
+    units: Units,
+    policy: Policy,
+    ignored: Vec<String>,
+}
+
+impl Batch {
+    /// Reads whichever of the files there are. With no queue in them there is one, `normal`, that allows everything.
+    pub fn read(site: &Site, schema: &Schema) -> Result<Self, Error> {
+        let mut reader = Reader { schema, units: site.conf.units()?, policy: Policy::default(), ignored: Vec::new() };
+        let lints = [("warn", Lint::Warn), ("reject", Lint::Reject), ("off", Lint::Off)];
+        let lint =
+            |text: &str| lints.into_iter().find(|(word, _)| word.eq_ignore_ascii_case(text)).map(|(_, lint)| lint);
+        reader.policy.lint = site.conf.parsed("LSB_RESREQ_LINT", "warn, reject or off", lint)?.unwrap_or_default();
+        for name in ["lsb.params", "lsb.hosts", "lsb.users", "lsb.queues", "lsb.resources"] {
+            let mut sections = site.batch_file(name)?.map_or(Ok(Vec::new()), |file| sections::sections(&file))?;
+            // Rows name groups, whose sections often come after theirs.
+            sections.sort_by_key(|section| ["HOST", "USER"].contains(&section.name.as_str()));
+            sections.iter().try_for_each(|section| reader.section(section))?;
+        }
+        let Reader { mut policy, ignored, .. } = reader;
+        if policy.queues.is_empty() {
+            policy.queues.insert(
+                "normal".into(),
+                Ok(Queue {
+                    allows_exclusive: true,
+                    exclusive_units: policy.compute_units.keys().cloned().collect(),
+                    ..Queue::default()
+                }),
+            );
+        }
+        if policy.default_queues.is_empty() {
+            let usual = ["default", "normal"].into_iter().map(Text::from).find(|name| policy.queues.contains_key(name));
+            policy.default_queues.extend(usual.or(policy.queues.keys().next().cloned()));
+        }
+        Ok(Batch { policy, ignored: ignored.into_iter().unique().collect() })
+    }
+}
+
+impl Reader<'_> {
+    fn section(&mut self, section: &Section) -> Result<(), Error> {
+        let mut each_row = |read: fn(&mut Self, &Row) -> Result<(), String>| {
+            section.rows()?.iter().try_for_each(|row| read(self, row).map_err(|message| row.place.error(message)))
+        };
+        match section.name.as_str() {
+            "HOST" => each_row(Self::host_rule),
+            "HOSTGROUP" => {
+                each_row(|reader, row| add_group(&mut reader.policy.host_groups, row, "GROUP_NAME", "GROUP_MEMBER"))
+            }
+            "COMPUTEUNIT" => each_row(Self::compute_unit),
+            "USERGROUP" => each_row(|reader, row| {
+                reader.ignored.extend(row.get("USER_SHARES").map(|_| "USER_SHARES (fair share)".into()));
+                add_group(&mut reader.policy.user_groups, row, "GROUP_NAME", "GROUP_MEMBER")
+            }),
+            "RESERVATIONUSAGE" => each_row(Self::reservation_scope),
+            "PARAMETERS" => self.parameters(section),
+            "USER" => self.user_limits(&section.rows()?),
+            "LIMIT" => self.limits(section),
+            "QUEUE" => self.queue(section),
+            "GUARANTEEDRESOURCEPOOL" => Err(section
+                .place
+                .error("guaranteed pools are not supported, and to ignore one would give its hosts to other jobs")),
+            other => {
+                self.ignored.push(format!("section {other}"));
+                Ok(())
+            }
+        }
+    }
+
+    fn parameters(&mut self, section: &Section) -> Result<(), Error> {
+        let (mut conf, policy) = (Conf::default(), &mut self.policy);
+        conf.add(&section.lines)?;
+        let flag = |key| conf.parsed(key, "Y or N", yes_or_no).map(|flag| flag == Some(true));
+        policy.default_queues =
+            conf.get("DEFAULT_QUEUE").unwrap_or_default().split_whitespace().map(Text::from).collect();
+        policy.default_project = conf.get("DEFAULT_PROJECT").map(Text::from);
+        policy.default_order = conf.get("DEFAULT_RESREQ_ORDER").map(String::from);
+        policy.order_cutoff = flag("LOADSTONE_ORDER_CUTOFF")?;
+        policy.reserves_per_task = flag("RESOURCE_RESERVE_PER_TASK")? || flag("RESOURCE_RESERVE_PER_SLOT")?;
+        let types = conf
+            .get("COMPUTE_UNIT_TYPES")
+            .unwrap_or_default()
+            .split_whitespace()
+            .sorted_by_key(|name| !name.ends_with('!'));
+        policy.compute_units = types.map(|name| (name.trim_end_matches('!').into(), Vec::new())).collect();
+        self.ignored.extend(conf.keys().filter(|key| !PARAMETERS.contains(key)).map(String::from));
+        Ok(())
+    }
+
+    fn reservation_scope(&mut self, row: &Row) -> Result<(), String> {
+        let scopes =
+            [("PER_JOB", Scope::Job), ("PER_HOST", Scope::Host), ("PER_TASK", Scope::Task), ("PER_SLOT", Scope::Task)];
+        let method = row.get("METHOD").unwrap_or_default();
+        let (_, scope) = scopes
+            .into_iter()
+            .find(|(word, _)| word.eq_ignore_ascii_case(method))
+            .ok_or("METHOD is PER_JOB, PER_HOST or PER_TASK")?;
+        let resource = self.resource(row.get("RESOURCE").unwrap_or_default())?;
+        self.policy.reservation_scopes.insert(resource, scope);
+        Ok(())
+    }
+
+    /// The proper name of a resource.
+    fn resource(&self, name: &str) -> Result<Text, String> {
+        self.schema
+            .find(name)
+            .map(|id| self.schema[id].name.clone())
+            .ok_or_else(|| format!("no resource is called `{name}`"))
+    }
+
+    /// A number, or a size in the cluster's unit or with a suffix, in the tables' unit.
+    fn amount(&self, resource: &str, text: &str) -> Result<f64, String> {
+        let id = self.schema.find(resource).ok_or_else(|| format!("no resource is called `{resource}`"))?;
+        let number = reported_value(&self.schema[id], text.trim())?
+            .number()
+            .ok_or_else(|| format!("`{resource}` needs a number"))?;
+        Ok(number * self.units.of(id).filter(|_| model::split_suffix(text.trim()).1.is_empty()).unwrap_or(1.0))
+    }
+
+    /// Reads `key` into `gate`, if it is a dispatch window or a load index with `sched/stop` thresholds.
+    fn gate(&mut self, gate: &mut Gate, key: &str, value: &str) -> Result<bool, String> {
+        if ["DISPATCH_WINDOW", "RUN_WINDOW"].iter().any(|window| window.eq_ignore_ascii_case(key)) {
+            let windows: model::TimeWindows =
+                value.parse().map_err(|()| format!("`{value}` is not a list of windows such as 20:00-8:30"))?;
+            return if gate.windows.replace(windows).is_some() {
+                Err("give DISPATCH_WINDOW or RUN_WINDOW, not both".into())
+            } else {
+                Ok(true)
+            };
+        }
+        let mut indices = self.schema.public().filter(|(_, resource)| resource.is_load_index());
+        let Some((_, index)) = indices.find(|(_, resource)| resource.name.eq_ignore_ascii_case(key)) else {
+            return Ok(false);
+        };
+        let (sched, stop) = value.split_once('/').map_or((value, ""), |(sched, stop)| (sched.trim(), stop.trim()));
+        self.ignored.extend((!stop.is_empty()).then(|| "stop thresholds (no job is suspended)".into()));
+        // A job that would be stopped at once is not started.
+        for bound in [sched, stop].into_iter().filter(|bound| !["", "-"].contains(bound)) {
+            gate.thresholds.push((index.name.clone(), self.amount(&index.name, bound)?));
+        }
+        Ok(true)
+    }
+}
+
+/// Adds a group, which may name only those before it, so that none can hold itself.
+fn add_group(groups: &mut Groups, row: &Row, name_column: &str, members_column: &str) -> Result<(), String> {
+    const MOST_NESTED_NAMES: usize = 2_000_000;
+    fn weight(list: &model::policy::NameList, groups: &Groups, depth: usize) -> usize {
+        let nested = |item: &model::policy::ListItem| {
+            groups
+                .get(&item.name)
+                .map_or(1, |group| if depth == 0 { MOST_NESTED_NAMES } else { weight(group, groups, depth - 1) })
+        };
+        list.0
+            .iter()
+            .map(nested)
+            .try_fold(0, |sum, more| Some(sum + more).filter(|sum| *sum < MOST_NESTED_NAMES))
+            .unwrap_or(MOST_NESTED_NAMES)
+    }
+    let name = row.get(name_column).ok_or_else(|| format!("this row has no {name_column}"))?;
+    let members = name_list(row.get(members_column).unwrap_or("none"))?;
+    let is_named = |list: &model::policy::NameList| list.0.iter().any(|item| item.name == name);
+    if groups.contains_key(name)
+        || ["all", "others", "none"].contains(&name)
+        || groups.values().chain([&members]).any(is_named)
+    {
+        return Err(format!("`{name}` is already in use: a group is defined once, and before any group that holds it"));
+    }
+    if weight(&members, groups, 32) >= MOST_NESTED_NAMES {
+        return Err(format!("`{name}` nests more than 32 deep, or holds more than {MOST_NESTED_NAMES} names"));
+    }
+    groups.insert(name.into(), members);
+    Ok(())
+}

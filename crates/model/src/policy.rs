@@ -1,0 +1,218 @@
+//! A site's rules for batch work, as plain values. Requirements in them are still text.
+
+use indexmap::IndexMap;
+
+use crate::{Text, TimeWindows};
+
+/// Names of hosts, users, queues or projects, as LSF lists them: `all ~h3 rack1+2 gpu*`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct NameList(pub Vec<ListItem>);
+
+/// One word of a [`NameList`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ListItem {
+    /// A name, a group, a pattern with `*`, `all`, `others` or `none`.
+    pub name: Text,
+    /// `~`: it is taken out of the list.
+    pub is_excluded: bool,
+    /// `+N`: the higher, the sooner a host is used.
+    pub preference: u16,
+}
+
+impl ListItem {
+    /// Whether it stands for everything that no other word names.
+    pub fn is_catch_all(&self) -> bool {
+        ["all", "others"].contains(&self.name.as_str())
+    }
+
+    /// Whether its name, taken as a pattern, matches.
+    pub fn matches(&self, name: &str) -> bool {
+        let Some((prefix, rest)) = self.name.split_once('*') else { return self.name == name };
+        let (middle, suffix) = rest.rsplit_once('*').unwrap_or(("", rest));
+        let inner = name.strip_prefix(prefix).and_then(|inner| inner.strip_suffix(suffix));
+        middle.split('*').fold(inner, |left, piece| left?.split_once(piece).map(|(_, after)| after)).is_some()
+    }
+}
+
+impl NameList {
+    /// A list of one name.
+    pub fn of(name: &str) -> Self {
+        NameList(vec![ListItem { name: name.into(), is_excluded: false, preference: 0 }])
+    }
+
+    /// Whether it holds `name`. A list of nothing but exclusions holds everything else.
+    pub fn holds(&self, name: &str, groups: &Groups) -> bool {
+        let has = |item: &ListItem| {
+            item.is_catch_all()
+                || groups.get(&item.name).map_or_else(|| item.matches(name), |group| group.holds(name, groups))
+        };
+        let (mut excluded, mut included) =
+            (self.0.iter().filter(|item| item.is_excluded), self.0.iter().filter(|item| !item.is_excluded).peekable());
+        (included.peek().is_none() || included.any(has)) && !excluded.any(has)
+    }
+}
+
+/// Lists by name. Each may name only the groups before it.
+pub type Groups = IndexMap<Text, NameList>;
+
+/// What the lsb.* files say.
+#[derive(Clone, Debug, Default)]
+pub struct Policy {
+    /// The queues, or what is wrong with each.
+    pub queues: IndexMap<Text, Result<Queue, String>>,
+    /// The queues to try for a job that names none.
+    pub default_queues: Vec<Text>,
+    /// The project of a job that names none.
+    pub default_project: Option<Text>,
+    /// The order of a job that gives none.
+    pub default_order: Option<String>,
+    /// Drop every order key after one whose values are nearly all different.
+    pub order_cutoff: bool,
+    /// What a doubtful requirement leads to.
+    pub lint: Lint,
+    /// Host groups and compute units.
+    pub host_groups: Groups,
+    /// User groups.
+    pub user_groups: Groups,
+    /// The rows of lsb.hosts, by host, group, model, type or `default`.
+    pub host_rules: Vec<(NameList, HostRule)>,
+    /// Every limit, from whichever file.
+    pub limits: Vec<Limit>,
+    /// Each type of compute unit, the default first, with its units in the file's order.
+    pub compute_units: IndexMap<Text, Vec<Text>>,
+    /// What an amount of each of these resources is for, where the requirement does not say.
+    pub reservation_scopes: IndexMap<Text, Scope>,
+    /// Whether any other amount is for each task.
+    pub reserves_per_task: bool,
+}
+
+/// `LSB_RESREQ_LINT`
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Lint {
+    /// Accept the job, with a warning.
+    #[default]
+    Warn,
+    /// Refuse it.
+    Reject,
+    /// Say nothing.
+    Off,
+}
+
+/// What an amount is reserved for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Scope {
+    /// Once.
+    Job,
+    /// Each of the job's hosts.
+    Host,
+    /// Each of its tasks.
+    Task,
+}
+
+/// When a host, or a queue on a host, takes more work.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Gate {
+    /// The load indices, and the value beyond which each closes it.
+    pub thresholds: Vec<(Text, f64)>,
+    /// The times at which it is open, if not always.
+    pub windows: Option<TimeWindows>,
+}
+
+/// A row of lsb.hosts.
+#[derive(Clone, Debug, Default)]
+pub struct HostRule {
+    /// `MXJ`, where it is a number.
+    pub slots: Option<u32>,
+    /// `JL/U`
+    pub slots_per_user: Option<u32>,
+    /// Its thresholds and `DISPATCH_WINDOW`.
+    pub gate: Gate,
+    /// `ACCEPT`
+    pub accept: Option<Text>,
+}
+
+/// One queue.
+#[derive(Clone, Debug, Default)]
+pub struct Queue {
+    /// The higher goes first.
+    pub priority: i32,
+    /// The hosts that it may use, if not all.
+    pub hosts: Option<NameList>,
+    /// The users who may use it, if not all.
+    pub users: Option<NameList>,
+    /// `RES_REQ`
+    pub requirement: Option<String>,
+    /// `RESRSV_LIMIT`: the least and most of each resource that a job may reserve.
+    pub reservation_ranges: Vec<(Text, f64, f64)>,
+    /// Its thresholds and `DISPATCH_WINDOW`.
+    pub gate: Gate,
+    /// The run limit of a job that gives none, in seconds.
+    pub default_run_limit: Option<u32>,
+    /// The longest that a job may ask for.
+    pub longest_run_limit: Option<u32>,
+    /// `TASKLIMIT`: the fewest slots of a job, those of one that gives no `-n`, and the most.
+    pub slots: Option<[u32; 3]>,
+    /// Whether jobs may ask for whole hosts.
+    pub allows_exclusive: bool,
+    /// The types of compute unit that jobs may ask for whole; an empty name is the default type.
+    pub exclusive_units: Vec<Text>,
+}
+
+/// A bound on what some jobs hold at once.
+#[derive(Clone, Debug)]
+pub struct Limit {
+    /// What pending reasons call it.
+    pub name: Text,
+    /// Whose jobs count.
+    pub users: Consumers,
+    /// From which queues.
+    pub queues: Consumers,
+    /// Of which projects.
+    pub projects: Consumers,
+    /// On which hosts.
+    pub hosts: Consumers,
+    /// What is counted.
+    pub measure: Measure,
+    /// How much there may be.
+    pub bound: Bound,
+}
+
+/// Which users, queues, projects or hosts a [`Limit`] is about.
+#[derive(Clone, Debug, Default)]
+pub enum Consumers {
+    /// All together.
+    #[default]
+    All,
+    /// These together.
+    Together(NameList),
+    /// Each of these alone.
+    Each(NameList),
+}
+
+/// What a [`Limit`] counts.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Measure {
+    /// Job slots.
+    Slots,
+    /// Jobs.
+    Jobs,
+    /// The reservations of a resource.
+    Resource(Text),
+}
+
+/// How much a [`Limit`] allows.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Bound {
+    /// So much.
+    Fixed(f64),
+    /// So many times each host's value of a static resource.
+    PerHost(f64, crate::ResourceId),
+}
+
+impl Limit {
+    /// A limit on all jobs together.
+    pub fn new(name: impl Into<Text>, measure: Measure, bound: Bound) -> Self {
+        let (users, queues, projects, hosts) = Default::default();
+        Limit { name: name.into(), users, queues, projects, hosts, measure, bound }
+    }
+}

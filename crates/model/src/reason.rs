@@ -1,0 +1,163 @@
+//! Why a job does not start, in LSF's words.
+
+use std::fmt;
+
+use crate::Text;
+
+/// One cause. They are listed in the order in which a host is checked.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Reason {
+    /// `-H`
+    Held,
+    /// Under `fifo`, a job ahead of it waits.
+    BehindAnotherJob,
+    /// Its queue is outside its dispatch window.
+    QueueWindow,
+    /// The host is not in its `-m`.
+    NotAsked,
+    /// The host is not in the queue's `HOSTS`.
+    NotInQueue,
+    /// The host runs no jobs.
+    NotAServer,
+    /// The host is `unavail`.
+    NoLoad,
+    /// The host has this status, which is not `ok`.
+    Closed(Text),
+    /// The host is outside its dispatch window.
+    HostWindow,
+    /// The host is not of the submitting host's type.
+    OtherType,
+    /// The host fails the queue's select.
+    QueueSelect,
+    /// The host fails the job's select.
+    Select,
+    /// The host is kept for jobs that name its exclusive resource.
+    KeptForResource,
+    /// This load index is beyond the host's or the queue's threshold.
+    Threshold(Text),
+    /// The host is in no compute unit of the type asked for.
+    NoComputeUnit,
+    /// The host's `ACCEPT` does not take the job.
+    NotAccepted,
+    /// The host runs an exclusive job.
+    RunsExclusiveJob,
+    /// The job is exclusive, and the host is not empty.
+    NotEmpty,
+    /// A job on the host has another value for this label.
+    Resident(Text),
+    /// The host has too few slots.
+    Slots,
+    /// There is too little of this resource; the flag says that it is built in.
+    Reserve(Text, bool),
+    /// The limit of this name is reached.
+    Limit(Text),
+    /// The host would do, but all such hosts together have too few slots.
+    TooFewSlots,
+    /// The host would do, but not in the way that span, same or cu ask.
+    Spanning,
+    /// The host would do for one part of a compound, but the parts do not all fit at once.
+    PartsTogether,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let words = match self {
+            Reason::Held => "Job was suspended by the user while pending",
+            Reason::BehindAnotherJob => "A job ahead of it in first-come order is pending",
+            Reason::QueueWindow => "The queue is inactivated by its time windows",
+            Reason::NotAsked => "Not specified in job submission",
+            Reason::NotInQueue => "Not usable to the queue",
+            Reason::NotAServer => "Not a batch server host",
+            Reason::NoLoad => "Load information unavailable",
+            Reason::Closed(status) if status.starts_with("closed") => "Closed by LSF administrator",
+            Reason::Closed(status) => return write!(f, "The host's status is {status}"),
+            Reason::HostWindow => "Closed by the host's dispatch windows",
+            Reason::OtherType => "Not the same type as the submission host",
+            Reason::QueueSelect => "Queue's resource requirements not satisfied",
+            Reason::Select => "Job's resource requirements not satisfied",
+            Reason::KeptForResource => "Kept for jobs that ask for its exclusive resource",
+            Reason::Threshold(index) if index == "ut" => "The CPU utilization (ut) is beyond threshold",
+            Reason::Threshold(index) if index == "mem" => "The available memory (mem) is low",
+            Reason::Threshold(index) if crate::builtin::load_index(index).is_some() => {
+                return write!(f, "Load index ({index}) is beyond threshold");
+            }
+            Reason::Threshold(index) => return write!(f, "External load index ({index}) is beyond threshold"),
+            Reason::NoComputeUnit => "Not in a compute unit of the required type",
+            Reason::NotAccepted => "The host's ACCEPT expression does not take the job",
+            Reason::RunsExclusiveJob => "Running an exclusive job",
+            Reason::NotEmpty => "Job's requirement for exclusive execution not satisfied",
+            Reason::Resident(label) => return write!(f, "A job with another resident value ({label}) is on the host"),
+            Reason::Slots => "Job slot limit reached",
+            Reason::Reserve(resource, true) => {
+                return write!(f, "Job requirements for reserving resource ({resource}) not satisfied");
+            }
+            Reason::Reserve(resource, false) => {
+                return write!(f, "Job's requirements for reserving resource ({resource}) not satisfied");
+            }
+            Reason::Limit(name) => return write!(f, "Resource limit reached ({name})"),
+            Reason::TooFewSlots => "Not enough job slot(s)",
+            Reason::PartsTogether => "The parts of the compound requirement fit alone, but not together",
+            Reason::Spanning => "Not enough hosts to meet the job's spanning requirement",
+        };
+        f.write_str(words)
+    }
+}
+
+/// What a [`Shortfall`] counts.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Unit {
+    /// Memory, swap or disk.
+    Megabytes,
+    /// So many of what this names in the singular.
+    Count(Text),
+}
+
+/// How far the nearest host is from enough.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Shortfall {
+    /// What the job needs.
+    pub needed: f64,
+    /// The most that any of the hosts allows, or all of them together.
+    pub allowed: f64,
+    /// Whether it is all of them together.
+    pub is_total: bool,
+    /// The unit of both.
+    pub unit: Unit,
+}
+
+impl fmt::Display for Shortfall {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let amount = |amount: f64| match &self.unit {
+            Unit::Megabytes if amount >= 1024.0 && (amount / 256.0).fract() == 0.0 => format!("{} GB", amount / 1024.0),
+            Unit::Megabytes => format!("{amount} MB"),
+            Unit::Count(noun) if ["slot", "job"].contains(&noun.as_str()) && amount != 1.0 => {
+                format!("{amount} {noun}s")
+            }
+            Unit::Count(noun) => format!("{amount} {noun}"),
+        };
+        let who = if self.is_total { "these hosts together allow" } else { "largest host allows" };
+        write!(f, "needs {}, {who} {}", amount(self.needed), amount(self.allowed))
+    }
+}
+
+/// One line of a [`Pending`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct PendingReason {
+    /// The cause.
+    pub reason: Reason,
+    /// The hosts on which it is the first cause.
+    pub hosts: usize,
+    /// Whether it would hold on those hosts even if they were idle.
+    pub is_lasting: bool,
+    /// The amounts, where it is about one.
+    pub shortfall: Option<Shortfall>,
+}
+
+/// Why a job waits.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pending {
+    /// Commonest first. Their hosts add up to the cluster's.
+    pub reasons: Vec<PendingReason>,
+    /// Whether it would not start even on an idle cluster.
+    pub can_never_run: bool,
+}

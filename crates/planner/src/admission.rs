@@ -1,0 +1,245 @@
+//! Whether a queue takes a job, and what the job then asks for.
+
+use std::{ops::RangeInclusive, sync::Arc};
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use model::{
+    JobRequest, Schema, Text, Units,
+    policy::{Lint, NameList, Policy, Queue},
+};
+use resreq::{Context, Diagnostic, Form, Requirement, Submitter, order::Order};
+
+/// Why a job is not accepted.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    /// Its requirement is wrong.
+    #[error(transparent)]
+    Requirement(#[from] Diagnostic),
+    /// Anything else.
+    #[error("{0}")]
+    Other(String),
+}
+
+impl From<String> for Refusal {
+    fn from(message: String) -> Self {
+        Refusal::Other(message)
+    }
+}
+
+/// A job that a queue has taken.
+#[derive(Clone, Debug)]
+pub struct Admitted {
+    /// The queue.
+    pub queue: Text,
+    /// The job's and the queue's requirements, merged and normalised.
+    pub combined: Requirement,
+    /// What is doubtful about the job's.
+    pub warnings: Vec<Diagnostic>,
+    /// What it asks for that is not applied.
+    pub unapplied: Vec<&'static str>,
+    pub(crate) user: Text,
+    pub(crate) project: Text,
+    /// For each alternative, the slots of each of its parts.
+    pub(crate) slots: Vec<Vec<RangeInclusive<u32>>>,
+    pub(crate) hosts: Option<NameList>,
+    pub(crate) is_exclusive: bool,
+    pub(crate) run_limit: Option<u32>,
+    pub(crate) local_type: Option<Text>,
+}
+
+/// A site's policy, with its requirements read. It never changes, so threads can share it.
+#[derive(Debug)]
+pub struct Rules {
+    pub(crate) policy: Policy,
+    pub(crate) schema: Arc<Schema>,
+    /// The same with `job.user` and the others, for `ACCEPT`.
+    pub(crate) two_sided_schema: Schema,
+    pub(crate) units: Units,
+    pub(crate) default_order: Order,
+    checks_names: bool,
+}
+
+impl Rules {
+    /// With no schema, names are not checked, and the rules are good only for [`Rules::combine`].
+    pub fn new(mut policy: Policy, schema: Option<Arc<Schema>>, units: Units) -> Result<Self, String> {
+        let context = Context { schema: schema.as_deref(), units, submitter: None };
+        for queue in policy.queues.values_mut() {
+            if let Some(Err(fault)) = queue
+                .as_ref()
+                .ok()
+                .and_then(|queue| queue.requirement.as_ref())
+                .map(|text| resreq::read(text, &context))
+            {
+                *queue = Err(format!("RES_REQ: {fault}"));
+            }
+        }
+        let read_order = |text: &String| {
+            resreq::read(&if text.contains('[') { text.clone() } else { format!("order[{text}]") }, &context)
+        };
+        let order = policy
+            .default_order
+            .as_ref()
+            .map(read_order)
+            .transpose()
+            .map_err(|fault| format!("DEFAULT_RESREQ_ORDER: {fault}"))?;
+        let default_order = order.and_then(|order| order.parts().next()?.order.clone()).unwrap_or_else(Order::standard);
+        let (checks_names, schema) = (schema.is_some(), schema.unwrap_or_default());
+        Ok(Rules { policy, two_sided_schema: schema.with_job_attributes(), schema, units, default_order, checks_names })
+    }
+
+    /// The queues that take no job, each with its fault.
+    pub fn broken_queues(&self) -> IndexMap<&Text, &String> {
+        self.policy.queues.iter().filter_map(|(name, queue)| Some((name, queue.as_ref().err()?))).collect()
+    }
+
+    pub(crate) fn context(&self, submitter: Option<&Submitter>) -> Context<'_> {
+        Context { schema: self.checks_names.then_some(&*self.schema), units: self.units, submitter: submitter.cloned() }
+    }
+
+    pub(crate) fn queue(&self, name: &str) -> Result<&Queue, String> {
+        let queue = self.policy.queues.get(name).ok_or_else(|| format!("{name}: No such queue"))?;
+        queue.as_ref().map_err(|fault| format!("queue `{name}` is not usable: {fault}"))
+    }
+
+    /// A job's strings and a queue's as one normalised requirement, and what is doubtful about it.
+    pub fn combine(
+        &self,
+        texts: &[String],
+        queue: &str,
+        submitter: Option<&Submitter>,
+    ) -> Result<(Requirement, Vec<Diagnostic>), Refusal> {
+        let (settings, context, mut warnings) = (self.queue(queue)?, self.context(submitter), Vec::new());
+        let mut combined = resreq::parse(texts, &context, &mut warnings)?;
+        if let Some(text) = &settings.requirement {
+            let theirs = resreq::parse(&[text], &context, &mut Vec::new())?;
+            combined = combined
+                .under_queue(&theirs, settings.reservation_ranges.is_empty())
+                .map_err(|fault| format!("queue `{queue}`: {fault}"))?;
+        }
+        let combined = combined.normalised(&context);
+        for reservation in combined
+            .parts()
+            .flat_map(|part| &part.usage)
+            .flat_map(|usage| &usage.choices)
+            .flat_map(|choice| &choice.reservations)
+        {
+            let unit = self.schema.find(&reservation.resource).and_then(|id| self.units.of(id)).unwrap_or(1.0);
+            let mut ranges =
+                settings.reservation_ranges.iter().filter(|(resource, ..)| *resource == reservation.resource);
+            if let Some((resource, least, most)) = ranges.find(|(_, least, most)| {
+                reservation.amounts.iter().any(|amount| !(*least..=*most).contains(&(amount * unit)))
+            }) {
+                return Err(format!(
+                    "queue `{queue}` reserves from {} to {} of `{resource}`",
+                    least / unit,
+                    most / unit
+                )
+                .into());
+            }
+        }
+        warnings.extend(combined.never_true());
+        Ok((combined, warnings))
+    }
+
+    /// Gives the job to the first of its queues that takes it.
+    pub fn admit(&self, request: &JobRequest, submitter: Option<&Submitter>) -> Result<Admitted, Refusal> {
+        let queues = if request.queues.is_empty() { &self.policy.default_queues } else { &request.queues };
+        let attempts = queues.iter().map(|queue| self.admit_to(queue, request, submitter));
+        attempts.find_or_first(Result::is_ok).unwrap_or_else(|| Err("there is no default queue".to_string().into()))
+    }
+
+    fn admit_to(&self, name: &Text, request: &JobRequest, submitter: Option<&Submitter>) -> Result<Admitted, Refusal> {
+        let queue = self.queue(name)?;
+        let require = |holds: bool, fault: &dyn Fn() -> String| {
+            if holds { Ok(()) } else { Err(format!("queue `{name}` {}", fault())) }
+        };
+        let may_use = queue.users.as_ref().is_none_or(|users| users.holds(&request.user, &self.policy.user_groups));
+        require(may_use, &|| format!("is not for user `{}`", request.user))?;
+        require(queue.allows_exclusive || !request.is_exclusive, &|| {
+            "does not allow exclusive jobs: it needs EXCLUSIVE = Y".into()
+        })?;
+        let (run_limit, longest) =
+            (request.run_limit.or(queue.default_run_limit), queue.longest_run_limit.unwrap_or(u32::MAX));
+        require(run_limit.is_none_or(|limit| limit <= longest), &|| {
+            format!("has a RUNLIMIT of {} minutes", f64::from(longest) / 60.0)
+        })?;
+
+        let (combined, mut warnings) = self.combine(&request.requirements, name, submitter)?;
+        match self.policy.lint {
+            Lint::Reject if !warnings.is_empty() => return Err(warnings.remove(0).into()),
+            Lint::Off => warnings.clear(),
+            _ => {}
+        }
+        let [fewest, default, most] = queue.slots.unwrap_or([1, 1, u32::MAX]);
+        let asked = request.slots.as_ref().map(|slots| fewest.max(*slots.start())..=most.min(*slots.end()));
+        let slots: Vec<_> =
+            combined.forms().map(|(form, _)| slots_of_parts(form, asked.clone(), default)).try_collect()?;
+        let is_allowed = |parts: &Vec<RangeInclusive<u32>>| {
+            (fewest..=most).contains(&parts.iter().map(|slots| *slots.start()).sum())
+        };
+        let is_within = asked.is_none_or(|asked| !asked.is_empty()) && slots.iter().all(is_allowed);
+        require(is_within, &|| format!("takes {fewest} to {most} slots: Too many processors requested, or too few"))?;
+
+        let mut unapplied = Vec::new();
+        for part in combined.parts() {
+            let gpu_attributes =
+                part.usage.iter().flat_map(|usage| &usage.choices).any(|choice| !choice.gpu_attributes.is_empty());
+            let sections = [
+                (part.affinity.is_some(), "affinity"),
+                (
+                    gpu_attributes || part.span.as_ref().is_some_and(|span| span.gpus_per_socket.is_some()),
+                    "GPU attributes",
+                ),
+                (part.shape.is_some(), "shape"),
+            ];
+            unapplied.extend(sections.into_iter().filter(|(is_asked, _)| *is_asked).map(|(_, section)| section));
+            if let Some(units) = part.compute_units.as_ref().filter(|units| units.exclusive) {
+                let default_type = self.policy.compute_units.keys().next();
+                let is_asked = |allowed: &Text| {
+                    Some(allowed).filter(|name| !name.is_empty()).or(default_type)
+                        == units.unit_type.as_ref().or(default_type)
+                };
+                require(queue.exclusive_units.iter().any(is_asked), &|| {
+                    "does not allow cu[excl] of this type: it needs EXCLUSIVE = CU[type]".into()
+                })?;
+            }
+        }
+        Ok(Admitted {
+            queue: name.clone(),
+            unapplied: unapplied.into_iter().unique().collect(),
+            user: request.user.clone(),
+            project: request.project.clone().or(self.policy.default_project.clone()).unwrap_or("default".into()),
+            hosts: request.hosts.clone(),
+            is_exclusive: request.is_exclusive,
+            local_type: submitter.and_then(|submitter| submitter.host_type.clone()),
+            combined,
+            warnings,
+            slots,
+            run_limit,
+        })
+    }
+}
+
+/// A compound's counts must agree with `-n`; a last part with no count takes the rest.
+fn slots_of_parts(
+    form: &Form,
+    asked: Option<RangeInclusive<u32>>,
+    default: u32,
+) -> Result<Vec<RangeInclusive<u32>>, String> {
+    let Form::Compound(compound) = form else { return Ok(vec![asked.unwrap_or(default..=default)]) };
+    let counted = compound
+        .parts
+        .iter()
+        .filter_map(|part| part.slots)
+        .try_fold(0u32, u32::checked_add)
+        .filter(|&sum| sum < 1 << 30);
+    let counted = counted.ok_or("the compound's slots add up to too many")?;
+    let (asked, has_rest) =
+        (asked.unwrap_or(counted..=counted), compound.parts.iter().any(|part| part.slots.is_none()));
+    if counted > *asked.end() || (counted < *asked.start() && !has_rest) {
+        return Err(format!("the compound's slots add up to {counted}, which -n does not allow"));
+    }
+    let rest = asked.start().saturating_sub(counted)..=asked.end() - counted;
+    Ok(compound.parts.iter().map(|part| part.slots.map_or(rest.clone(), |slots| slots..=slots)).collect())
+}

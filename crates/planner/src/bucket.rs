@@ -1,0 +1,175 @@
+//! Jobs with the same needs, and those needs in the form that placing them wants.
+
+use std::{ops::RangeInclusive, sync::Arc};
+
+use matcher::{HostTest, Term};
+use model::{
+    JOB_ATTRIBUTES, ResourceId, Text, Value,
+    policy::{Bound, Scope},
+    reason::Reason,
+};
+use resreq::{compute_units::ComputeUnits, order::Order, span::Spread};
+use smallvec::SmallVec;
+
+use crate::{amount::Amount, farm::ListId, world::Share};
+
+pub struct Bucket {
+    pub queue: usize,
+    pub priority: i32,
+    /// The parts of every alternative, one after another.
+    pub needs: SmallVec<[Need; 1]>,
+    pub ways: SmallVec<[Way; 1]>,
+    /// The job's `-m` and the queue's `HOSTS`.
+    pub lists: [Option<ListId>; 2],
+    pub is_exclusive: bool,
+    pub counters: Vec<Counter>,
+    /// By `ACCEPT` expression: what is left of it for these jobs.
+    pub verdicts: Arc<[Verdict]>,
+    pub attributes: [Value; JOB_ATTRIBUTES.len()],
+}
+
+/// One alternative.
+pub struct Way {
+    pub delay_seconds: u64,
+    pub needs: std::ops::Range<usize>,
+    /// The resources on which the hosts of all its parts agree.
+    pub same: Vec<ResourceId>,
+}
+
+/// One simple requirement, for so many slots.
+pub struct Need {
+    pub slots: RangeInclusive<u32>,
+    /// The terms that a placement can turn false but not true, or cannot change: the matcher finds their hosts.
+    pub steady: Vec<(Term, Reason)>,
+    /// The terms that a placement can turn true, which are asked of each candidate.
+    pub fickle: Vec<(Term, Reason)>,
+    /// Every term that a placement can change.
+    pub tests: SmallVec<[HostTest; 1]>,
+    pub order: Order,
+    pub choices: SmallVec<[SmallVec<[Claim; 1]>; 1]>,
+    /// Needs with the same one find the same hosts spent. With 0, only a lack of slots counts.
+    pub appetite: u8,
+    pub spread: Spread,
+    pub same: Vec<ResourceId>,
+    /// The type's place, and what is asked of its units.
+    pub units: Option<(usize, ComputeUnits)>,
+    pub resident: Vec<(Text, Text)>,
+    pub prefer: Vec<(Text, Text)>,
+}
+
+/// The reservation of one resource.
+pub struct Claim {
+    pub resource: ResourceId,
+    pub scope: Scope,
+    /// What is held at the start: a later phase that needs more must find it free.
+    pub peak: Amount,
+    /// Each phase's amount, seconds and decay, if the amount ever changes.
+    pub phases: Vec<(f64, Option<u32>, bool)>,
+    pub threshold: Option<f64>,
+}
+
+/// One limit, as it applies to a bucket's user, queue and project.
+pub struct Counter {
+    pub id: u32,
+    pub name: Text,
+    pub counted: Counted,
+    pub bound: Bound,
+    pub hosts: CounterHosts,
+    pub is_per_host: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Counted {
+    Slots,
+    Jobs,
+    Resource(ResourceId),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum CounterHosts {
+    All,
+    List(ListId),
+    /// Those under this row of lsb.hosts.
+    Rule(usize),
+}
+
+pub enum Verdict {
+    Settled(bool),
+    /// It depends on the host; the flag says, on its load.
+    Open(HostTest, bool),
+}
+
+impl Need {
+    /// Whether a host that cannot take it has no bearing on the choice of others, as it has in a group.
+    #[inline]
+    pub fn takes_hosts_singly(&self) -> bool {
+        self.same.is_empty() && self.units.is_none()
+    }
+}
+
+impl Claim {
+    /// Whether a host with less than the peak can take no task.
+    #[inline]
+    pub fn is_on_every_host(&self) -> bool {
+        self.scope != Scope::Job && self.peak > Amount::ZERO
+    }
+
+    /// How many times the amount is held by so many tasks on one host.
+    #[inline]
+    pub fn times(&self, tasks: u32, is_first_host: bool) -> i64 {
+        match self.scope {
+            Scope::Task => tasks.into(),
+            Scope::Host => (tasks > 0).into(),
+            Scope::Job => (tasks > 0 && is_first_host).into(),
+        }
+    }
+
+    /// The same as an amount, and a further amount for each task.
+    #[inline]
+    pub fn cost(&self, is_first_host: bool) -> (Amount, Amount) {
+        if self.scope == Scope::Task {
+            (Amount::ZERO, self.peak)
+        } else {
+            (self.peak * self.times(1, is_first_host), Amount::ZERO)
+        }
+    }
+
+    /// What is still held so long after the start.
+    pub fn held_after(&self, mut seconds: u64) -> Amount {
+        for (index, &(amount, length, decays)) in self.phases.iter().enumerate() {
+            let Some(length) = length.map(u64::from) else { return Amount::of(amount) };
+            if seconds < length {
+                let later = self.phases[index + 1..].iter().map(|phase| phase.0);
+                let next = later.clone().next().unwrap_or(0.0);
+                return Amount::of(later.fold(
+                    if decays { amount + (next - amount) * seconds as f64 / length as f64 } else { amount },
+                    f64::max,
+                ));
+            }
+            seconds -= length;
+        }
+        if self.phases.is_empty() { self.peak } else { Amount::ZERO }
+    }
+}
+
+impl Bucket {
+    /// What the last of `shares` reserves: each claim, its host, and how many times over.
+    #[inline]
+    pub fn claims_of<'a>(&'a self, shares: &'a [Share]) -> impl Iterator<Item = (&'a Claim, &'a Share, i64)> {
+        let (share, is_first_host) = (&shares[shares.len() - 1], Bucket::is_first_host(shares));
+        let claims = self.needs[share.need as usize].choices[share.choice as usize].iter();
+        claims.map(move |claim| (claim, share, claim.times(share.tasks, is_first_host)))
+    }
+
+    /// Whether the last of `shares` is the first of its need.
+    #[inline]
+    pub fn is_first_host(shares: &[Share]) -> bool {
+        !matches!(shares, [.., before, last] if before.need == last.need)
+    }
+
+    /// Whether another job's start can make one of these fit.
+    pub fn is_fickle(&self) -> bool {
+        self.needs.iter().any(|need| !need.fickle.is_empty())
+            || self.verdicts.iter().any(|verdict| matches!(verdict, Verdict::Open(_, true)))
+    }
+}

@@ -1,0 +1,160 @@
+//! A policy's names as hosts. It holds for as long as the roster does.
+
+use std::sync::Arc;
+
+use ahash::AHashMap;
+use indexmap::{IndexMap, IndexSet};
+use itertools::Itertools;
+use model::{
+    HostIndex, HostSet, Snapshot, Text, builtin,
+    policy::{ListItem, NameList, Policy},
+};
+use resreq::{Condition, Context};
+
+use crate::Rules;
+
+/// The hosts of a [`NameList`].
+#[derive(Clone, Debug)]
+pub struct HostList {
+    pub hosts: HostSet,
+    /// By host, if any has one.
+    pub preferences: Option<Vec<u16>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ListId(usize);
+
+#[derive(Clone, Debug, Default)]
+pub struct Farm {
+    lists: IndexMap<NameList, Arc<HostList>>,
+    /// By host: its row of lsb.hosts.
+    pub rules: Vec<Option<usize>>,
+    /// The distinct `ACCEPT` expressions, of which the first is "always".
+    pub policies: Vec<Condition>,
+    /// The job attributes that any of them reads.
+    pub attributes_read: Vec<&'static str>,
+    /// By host: its place among them.
+    pub policy_of: Vec<u32>,
+    /// By type of compute unit, then by host: its unit's place in the file.
+    pub units: Vec<Vec<Option<u32>>>,
+    pub faults: Vec<String>,
+}
+
+impl Farm {
+    /// Lists keep the ids that they had in `earlier`.
+    pub fn new(rules: &Rules, snapshot: &Snapshot, earlier: &Farm) -> Self {
+        let (policy, mut farm) =
+            (&rules.policy, Farm { rules: rule_of_each_host(&rules.policy, snapshot), ..Farm::default() });
+        earlier.lists.keys().for_each(|names| _ = farm.list_id(names, policy, snapshot));
+        for units in policy.compute_units.values() {
+            let mut unit_of = vec![None; snapshot.host_count()];
+            for (unit, place) in units.iter().zip(0..) {
+                members(&NameList::of(unit), policy, snapshot)
+                    .iter()
+                    .for_each(|host| _ = unit_of[host.index()].get_or_insert(place));
+            }
+            farm.units.push(unit_of);
+        }
+
+        let (column, mut texts) = (snapshot.schema().find("accept"), IndexSet::from([Text::from("1")]));
+        for host in snapshot.hosts() {
+            let configured = farm.rules[host.index()].and_then(|rule| policy.host_rules[rule].1.accept.clone());
+            let own = column.and_then(|id| {
+                snapshot.value(host, id).is_defined().then(|| snapshot.value(host, id).to_string().into())
+            });
+            farm.policy_of.push(configured.or(own).map_or(0, |text| texts.insert_full(text).0 as u32));
+        }
+        let context = Context { schema: Some(&rules.two_sided_schema), units: rules.units, submitter: None };
+        for (text, place) in texts.iter().zip(0..) {
+            farm.policies.push(resreq::read_condition(text, &context).unwrap_or_else(|fault| {
+                let host = farm.policy_of.iter().position(|&policy| policy == place).unwrap_or_default();
+                farm.faults.push(format!(
+                    "host `{}`, and any other with its ACCEPT, takes no job: {fault}",
+                    snapshot.roster.names[host]
+                ));
+                Condition::Constant(false)
+            }));
+        }
+        let attributes = model::JOB_ATTRIBUTES.into_iter().map(|(name, _)| name);
+        farm.attributes_read =
+            attributes.filter(|name| farm.policies.iter().any(|policy| policy.names(name))).collect();
+        farm
+    }
+
+    pub fn list_id(&mut self, names: &NameList, policy: &Policy, snapshot: &Snapshot) -> ListId {
+        if let Some(place) = self.lists.get_index_of(names) {
+            return ListId(place);
+        }
+        let preferences = names.0.iter().any(|item| item.preference > 0).then(|| {
+            let mut preferences = vec![0; snapshot.host_count()];
+            // A host's own word comes last, so that it wins over `others`.
+            for item in names.0.iter().sorted_by_key(|item| !item.is_catch_all()) {
+                item_members(item, policy, snapshot)
+                    .into_iter()
+                    .for_each(|host| preferences[host.index()] = item.preference);
+            }
+            preferences
+        });
+        ListId(
+            self.lists
+                .insert_full(names.clone(), Arc::new(HostList { hosts: members(names, policy, snapshot), preferences }))
+                .0,
+        )
+    }
+
+    #[inline]
+    pub fn list(&self, id: ListId) -> &HostList {
+        &self.lists[id.0]
+    }
+}
+
+fn members(names: &NameList, policy: &Policy, snapshot: &Snapshot) -> HostSet {
+    let hosts_of = |is_excluded| {
+        let mut hosts = HostSet::empty(snapshot.host_count());
+        let items = names.0.iter().filter(|item| item.is_excluded == is_excluded);
+        items.flat_map(|item| item_members(item, policy, snapshot)).for_each(|host| hosts.insert(host));
+        hosts
+    };
+    let excluded = hosts_of(true);
+    let left_out = if names.0.iter().all(|item| item.is_excluded) {
+        excluded
+    } else {
+        hosts_of(false).complement(snapshot.host_count()).union(&excluded)
+    };
+    left_out.complement(snapshot.host_count())
+}
+
+pub fn item_members(item: &ListItem, policy: &Policy, snapshot: &Snapshot) -> Vec<HostIndex> {
+    match policy.host_groups.get(&item.name) {
+        Some(group) => members(group, policy, snapshot).iter().collect(),
+        None if item.is_catch_all() => snapshot.hosts().collect(),
+        None if item.name.contains('*') => {
+            let folded = ListItem { name: item.name.to_ascii_lowercase(), ..*item };
+            snapshot.hosts().filter(|&host| folded.matches(snapshot.name(host).folded())).collect()
+        }
+        None => snapshot.roster.find(&item.name).into_iter().collect(),
+    }
+}
+
+/// A row that names the host or its group wins over one for its model, then its type, then `default`.
+fn rule_of_each_host(policy: &Policy, snapshot: &Snapshot) -> Vec<Option<usize>> {
+    let (mut rules, mut by_name) = (vec![None; snapshot.host_count()], AHashMap::new());
+    let rows = || {
+        policy.host_rules.iter().enumerate().flat_map(|(rule, (names, _))| names.0.iter().map(move |item| (rule, item)))
+    };
+    for is_own in [true, false] {
+        for (rule, item) in rows().filter(|(_, item)| snapshot.roster.find(&item.name).is_some() == is_own) {
+            by_name.entry(item.name.to_ascii_lowercase()).or_insert(rule);
+            item_members(item, policy, snapshot)
+                .into_iter()
+                .for_each(|host| _ = rules[host.index()].get_or_insert(rule));
+        }
+    }
+    for (rule, host) in rules.iter_mut().zip(snapshot.hosts()).filter(|(rule, _)| rule.is_none() && !by_name.is_empty())
+    {
+        let kinds = [builtin::MODEL, builtin::TYPE]
+            .map(|id| snapshot.value(host, id).text().map(|text| Text::from(text).to_ascii_lowercase()));
+        *rule = kinds.into_iter().flatten().chain(["default".into()]).find_map(|name| by_name.get(&name).copied());
+    }
+    rules
+}

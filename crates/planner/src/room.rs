@@ -1,0 +1,106 @@
+//! How many more of a job's tasks one host can take. Placing and explaining ask the same function.
+
+use model::HostIndex;
+
+use crate::{
+    amount::Amount,
+    bucket::{Bucket, Claim, Counter, Verdict},
+    world::{Share, World},
+};
+
+/// Why a host cannot take enough.
+#[derive(Clone, Copy)]
+pub enum Obstacle<'a> {
+    Closed,
+    NotListed,
+    Select,
+    NoComputeUnit,
+    NotAccepted,
+    RunsExclusiveJob,
+    NotEmpty,
+    Resident(&'a model::Text),
+    /// So many are free.
+    Slots(u32),
+    /// So much is needed, and so much is free.
+    Claim(&'a Claim, Amount, Amount),
+    Limit(&'a Counter, Amount, Amount),
+}
+
+impl World {
+    /// The tasks that would fit in the last of `shares`, which is not yet posted, if that is at least `fewest`.
+    #[inline]
+    pub fn room<'a>(
+        &self,
+        bucket: &'a Bucket,
+        shares: &[Share],
+        host: HostIndex,
+        fewest: u32,
+    ) -> Result<u32, Obstacle<'a>> {
+        let (share, earlier, state) = (shares[shares.len() - 1], &shares[..shares.len() - 1], self.hosts[host.index()]);
+        let (need, require) =
+            (&bucket.needs[share.need as usize], |holds: bool, obstacle| if holds { Ok(()) } else { Err(obstacle) });
+        require(state.is_open, Obstacle::Closed)?;
+        require(
+            bucket.lists.iter().flatten().all(|&list| self.farm.list(list).hosts.contains(host)),
+            Obstacle::NotListed,
+        )?;
+        let must_test = !self.is_idle && (state.is_changed || !need.fickle.is_empty());
+        require(!must_test || need.tests.iter().all(|test| test.passes(&self.view, host)), Obstacle::Select)?;
+        require(
+            need.units.as_ref().is_none_or(|(kind, _)| self.farm.units[*kind][host.index()].is_some()),
+            Obstacle::NoComputeUnit,
+        )?;
+        let is_accepted = match &bucket.verdicts[self.farm.policy_of[host.index()] as usize] {
+            Verdict::Settled(accepts) => *accepts,
+            Verdict::Open(test, reads_load) => (self.is_idle && *reads_load) || test.passes(&self.view, host),
+        };
+        require(is_accepted, Obstacle::NotAccepted)?;
+        let own = || earlier.iter().filter(|before| before.host == Some(host));
+        require(
+            state.locks == 0 || state.locks as usize == own().filter(|before| before.is_exclusive).count(),
+            Obstacle::RunsExclusiveJob,
+        )?;
+        require(
+            !share.is_exclusive
+                || state.foreign + state.used == 0
+                || state.foreign + state.used == own().map(|before| before.tasks).sum(),
+            Obstacle::NotEmpty,
+        )?;
+        for (label, value) in &need.resident {
+            let is_other =
+                self.residents.get(&(host, label.clone())).is_some_and(|(held, holders)| *holders > 0 && held != value);
+            let own_other = own()
+                .flat_map(|before| &bucket.needs[before.need as usize].resident)
+                .any(|(own, held)| own == label && held != value);
+            require(!is_other && !own_other, Obstacle::Resident(label))?;
+        }
+
+        let mut tasks = state.free();
+        require(tasks >= fewest, Obstacle::Slots(tasks))?;
+        let mut narrow = |free: Amount, (fixed, each): (Amount, Amount)| {
+            let needed = fixed + each * fewest.into();
+            tasks = if each == Amount::ZERO { tasks } else { tasks.min((free - fixed).holds(each)) };
+            if needed <= free || needed == Amount::ZERO { Ok(()) } else { Err((needed, free.max(Amount::ZERO))) }
+        };
+        for claim in &need.choices[share.choice as usize] {
+            let stock = self.stocks[claim.resource.index()].as_ref().expect("a bucket stocks what it claims");
+            narrow(stock.free(host), claim.cost(Bucket::is_first_host(shares)))
+                .map_err(|(needed, free)| Obstacle::Claim(claim, needed, free))?;
+            if let Some((threshold, level)) =
+                claim.threshold.filter(|_| !self.is_idle).map(|threshold| (threshold, stock.level(stock.account(host))))
+            {
+                require(
+                    if stock.is_rising { level <= threshold } else { level >= threshold },
+                    Obstacle::Claim(claim, Amount::of(threshold), Amount::of(level)),
+                )?;
+            }
+        }
+        for counter in &bucket.counters {
+            if let Some(free) = self.counter_room(counter, Some(host)) {
+                narrow(free, self.counter_cost(bucket, counter, shares))
+                    .map_err(|(needed, free)| Obstacle::Limit(counter, needed, free))?;
+            }
+        }
+        Ok(tasks)
+    }
+}

@@ -1,0 +1,223 @@
+//! `sched plan`
+
+use std::{collections::HashMap, num::NonZero, path::PathBuf, sync::Arc, time::Instant};
+
+use anyhow::{Result, ensure};
+use cli::{Cluster, JsonObject, Output, Reported, warn};
+use formats::{TextFile, bsub::Submission};
+use itertools::Itertools;
+use model::{
+    JobId, Snapshot, Text,
+    reason::{Pending, PendingReason, Reason},
+};
+use planner::{Admitted, BucketId, Discipline, Planner, Rules};
+use resreq::Submitter;
+use serde_json::json;
+use table::Reader;
+
+use crate::threads::Threads;
+
+const MOST_JOBS: u64 = 10_000_000;
+const LINES_PER_ROUND: usize = 512;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Policy {
+    /// A job that must wait holds up those behind it
+    Fifo,
+    /// Every job that fits starts
+    FirstFit,
+}
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// One job a line: bsub options, then a command; `-` is standard input
+    file: PathBuf,
+    /// What a job that does not fit means for the others
+    #[arg(long, value_enum, default_value = "first-fit")]
+    policy: Policy,
+    #[command(flatten)]
+    threads: Threads,
+    /// Run the cycle this many times, each on a fresh snapshot, and print the last answer
+    #[arg(long, value_name = "N", default_value = "1")]
+    repeat: NonZero<u32>,
+    /// The submitting host: gives `local` its value, and adds LSF's default `type == local`
+    #[arg(long, value_name = "HOST")]
+    from: Option<String>,
+    /// Whose jobs they are [default: yours]
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+    /// Print how many jobs start, and the cycle's time, on standard error
+    #[arg(long)]
+    stats: bool,
+}
+
+/// One line's jobs, which have consecutive ids.
+struct Line {
+    number: usize,
+    jobs: Result<Jobs, Box<str>>,
+}
+
+struct Jobs {
+    first: u64,
+    bucket: BucketId,
+    array: Box<[u32]>,
+    is_held: bool,
+    memory_limit: Option<f64>,
+}
+
+impl Jobs {
+    fn ids(&self) -> impl Iterator<Item = (JobId, Option<u32>)> {
+        (0..self.array.len().max(1)).map(|place| (JobId(self.first + place as u64), self.array.get(place).copied()))
+    }
+}
+
+pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result<()> {
+    let (file, mut reader, now) = (TextFile::read(&arguments.file)?, Reader::open(&cluster.names)?, cli::now());
+    let (texts, snapshot) = (file.content_lines().collect_vec(), reader.refresh()?);
+    let (rules, ignored) = cluster.rules(Some(snapshot))?;
+    (!ignored.is_empty()).then(|| warn(format!("not honoured: {}", ignored.join(", "))));
+    rules.broken_queues().iter().for_each(|(name, fault)| warn(format!("queue `{name}` takes no job: {fault}")));
+    let discipline = match arguments.policy {
+        Policy::Fifo => Discipline::Fifo,
+        Policy::FirstFit => Discipline::FirstFit,
+    };
+    let (rules, schema, workers) =
+        (Arc::new(rules), snapshot.roster.schema.clone(), arguments.threads.start(snapshot.host_count(), texts.len())?);
+    let (mut planner, submitter) = (
+        Planner::new(rules.clone(), discipline, snapshot),
+        cluster.context(snapshot, arguments.from.as_deref())?.submitter,
+    );
+    planner.host_faults().iter().for_each(warn);
+    let user = arguments.user.clone().map_or_else(cli::this_user, Text::from);
+
+    let (mut lines, mut next) = (Vec::with_capacity(texts.len()), 0);
+    for texts in texts.chunks(LINES_PER_ROUND) {
+        for (&(number, _), admitted) in
+            texts.iter().zip(workers.map(texts, |(_, text)| admit(text, &user, submitter.as_ref(), &rules, cluster)))
+        {
+            let jobs = admitted.and_then(|(submission, admitted)| {
+                admitted.warnings.iter().for_each(|warning| warn(format!("line {number}: {warning}")));
+                let gpu = submission.others.iter().find(|(option, _)| *option == "-gpu").map(|(option, _)| option);
+                admitted
+                    .unapplied
+                    .iter()
+                    .chain(gpu)
+                    .for_each(|section| warn(format!("line {number}: {section}: not applied")));
+                let (bucket, Submission { array, is_held, memory_limit, .. }) =
+                    (planner.bucket_for(&admitted)?, submission);
+                ensure!(next + array.len() as u64 <= MOST_JOBS, "a plan has at most {MOST_JOBS} jobs");
+                Ok(Jobs { first: next, bucket, array: array.into(), is_held, memory_limit })
+            });
+            for (jobs, (job, _)) in jobs.iter().flat_map(|jobs| jobs.ids().map(move |id| (jobs, id))) {
+                (!jobs.is_held).then(|| planner.submit(job, jobs.bucket, now));
+                next += 1;
+            }
+            lines.push(Line { number, jobs: jobs.map_err(|error| error.to_string().into()) });
+        }
+    }
+
+    let (started, time) = workers.run(|| -> Result<_> {
+        let mut last = (Vec::new(), Default::default());
+        for _ in 0..arguments.repeat.get() {
+            last.0.iter().rev().for_each(|&job| planner.requeue(job));
+            let (start, snapshot) = (Instant::now(), reader.refresh_on(&workers)?);
+            ensure!(snapshot.roster.schema == schema, "the cluster's resources changed meanwhile: run the plan again");
+            planner.observe(snapshot, Vec::new());
+            last = (planner.cycle(now, &workers), start.elapsed());
+        }
+        Ok(last)
+    })?;
+
+    print(&lines, &planner, reader.snapshot(), out)?;
+    if arguments.stats {
+        let [cycle, commit] = [time, planner.timings.commit].map(|time| time.as_micros() as f64 / 1e3);
+        match out.is_json {
+            true => {
+                eprintln!("{}", json!({"jobs": next, "started": started.len(), "cycle_ms": cycle, "commit_ms": commit}))
+            }
+            false => eprintln!(
+                "{} of {next} jobs start; the last cycle took {cycle} ms, {commit} ms of it in the serial commit",
+                started.len()
+            ),
+        }
+    }
+    if lines.iter().all(|line| line.jobs.is_ok()) { Ok(()) } else { Err(Reported.into()) }
+}
+
+fn admit(
+    text: &str,
+    user: &Text,
+    submitter: Option<&Submitter>,
+    rules: &Rules,
+    cluster: &Cluster,
+) -> Result<(Submission, Admitted)> {
+    let mut submission = Submission::from_line(text, cluster.units).map_err(anyhow::Error::msg)?;
+    ensure!(!submission.command.is_empty(), "there is no command after the options");
+    ensure!(
+        submission.others.iter().all(|(option, _)| *option != "-w"),
+        "-w cannot be honoured: a plan has no jobs to depend on"
+    );
+    submission.request.user.clone_from(user);
+    let admitted = rules.admit(&submission.request, submitter)?;
+    Ok((submission, admitted))
+}
+
+fn print(lines: &[Line], planner: &Planner, snapshot: &Snapshot, out: &mut Output) -> Result<()> {
+    let (mut explainer, mut explained) = (planner.explainer(cli::now()), HashMap::new());
+    let held = PendingReason { reason: Reason::Held, hosts: snapshot.host_count(), is_lasting: false, shortfall: None };
+    let held = Pending { reasons: vec![held], can_never_run: false };
+    (!out.is_json).then(|| out.line("     LINE  OUTCOME")).transpose()?;
+    for Line { number, jobs } in lines {
+        let jobs = match jobs {
+            Ok(jobs) => jobs,
+            Err(error) => {
+                out.either(&json!({"line": number, "error": error}), format!("{number:>9}  error: {error}"))?;
+                continue;
+            }
+        };
+        for (job, index) in jobs.ids() {
+            let (mut record, mut text) = (json!({"line": number}), Vec::new());
+            index.into_iter().for_each(|index| record["index"] = index.into());
+            if let Some(hosts) = planner.hosts_of(job) {
+                let reserved = planner
+                    .reserved_by(job)
+                    .into_iter()
+                    .map(|(id, amount)| (snapshot.schema()[id].name.as_str(), amount.into()));
+                text.push(hosts.iter().map(|(host, slots)| format!("{slots}*{host}")).join(" "));
+                record["hosts"] = hosts.into_iter().map(|(host, slots)| (host.to_string(), slots)).collect();
+                Some(JsonObject(reserved.collect()))
+                    .into_iter()
+                    .filter(|all| !all.0.is_empty())
+                    .for_each(|all| record["reserved"] = json!(all));
+                jobs.memory_limit
+                    .into_iter()
+                    .for_each(|limit| record["memory_limit"] = json!(cli::JsonValue(limit.into())));
+            } else {
+                let is_behind = explainer.is_behind_another(job, jobs.bucket);
+                let pending = if jobs.is_held {
+                    &held
+                } else {
+                    explained
+                        .entry((jobs.bucket, is_behind))
+                        .or_insert_with(|| explainer.pending(jobs.bucket, is_behind))
+                };
+                match out.is_json {
+                    true => {
+                        (record["pending"], record["can_never_run"]) =
+                            (cli::pending_json(pending), pending.can_never_run.into())
+                    }
+                    false => text.extend(cli::pending_lines(pending)),
+                }
+            }
+            if out.is_json {
+                out.json(&record)?;
+                continue;
+            }
+            let labels = [index.map_or(number.to_string(), |index| format!("{number}[{index}]"))]
+                .into_iter()
+                .chain(std::iter::repeat(String::new()));
+            labels.zip(text).try_for_each(|(label, line)| out.line(format!("{label:>9}  {line}")))?;
+        }
+    }
+    Ok(())
+}
