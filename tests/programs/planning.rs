@@ -258,6 +258,7 @@ fn limits_from_every_file_are_one_mechanism() {
     ];
     assert_plan(&sandbox, &cases);
     assert_plan(&sandbox, &[cases[0], ("-P free", "b2:1")]);
+    assert_plan(&sandbox, &[("-m b* -n 7", "never...JL/U of the host...together allow 6 slots")]);
 }
 
 #[test]

@@ -13,7 +13,7 @@ use model::{
 use resreq::{Condition, Context, Form};
 use smallvec::SmallVec;
 
-use crate::{Admitted, BucketId, Refusal, Rules, amount::Amount, farm::item_members, world::World};
+use crate::{Admitted, BucketId, Refusal, Rules, amount::Amount, farm::names_hosts, world::World};
 
 use crate::{
     bucket::*,
@@ -55,10 +55,9 @@ impl Catalogue {
             return Ok(id);
         }
         let (policy, queue) = (&rules.policy, rules.queue(&job.queue)?);
-        let is_known = |item: &&model::policy::ListItem| {
-            policy.host_groups.contains_key(&item.name) || !item_members(item, policy, &world.view).is_empty()
-        };
-        if let Some(unknown) = job.hosts.iter().flat_map(|hosts| &hosts.0).find(|item| !is_known(item)) {
+        if let Some(unknown) =
+            job.hosts.iter().flat_map(|hosts| &hosts.0).find(|item| !names_hosts(item, policy, &world.view))
+        {
             return Err(format!("{}: Bad host name, host group name or cluster name", unknown.name).into());
         }
         let (mut needs, mut ways) = (SmallVec::<[Need; 1]>::new(), SmallVec::new());

@@ -102,8 +102,9 @@ impl Planner {
         let (mut needs, mut starts) = (Vec::new(), Vec::new());
         for &bucket in buckets {
             starts.push(needs.len());
+            let lists = self.bucket(bucket).lists.iter().flatten().flat_map(|&list| &self.world.farm.list(list).term);
             for need in &self.bucket(bucket).needs {
-                let terms = need.steady.iter().map(|(term, _)| term).chain([&has_a_slot]);
+                let terms = need.steady.iter().map(|(term, _)| term).chain(lists.clone()).chain([&has_a_slot]);
                 needs.push(all.add_terms(terms.cloned().collect(), &need.order));
             }
         }

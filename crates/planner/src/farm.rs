@@ -5,13 +5,16 @@ use std::sync::Arc;
 use ahash::AHashMap;
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
+use matcher::Term;
 use model::{
     HostIndex, HostSet, Snapshot, Text, builtin,
     policy::{ListItem, NameList, Policy},
 };
-use resreq::{Condition, Context};
+use resreq::{Comparison, Condition, Context, Literal};
 
 use crate::Rules;
+
+const MOST_HOSTS_IN_A_TERM: usize = 256;
 
 /// The hosts of a [`NameList`].
 #[derive(Clone, Debug)]
@@ -19,6 +22,8 @@ pub struct HostList {
     pub hosts: HostSet,
     /// By host, if any has one.
     pub preferences: Option<Vec<u16>>,
+    /// The same hosts for the matcher, if they are so few that a cursor would seldom meet one.
+    pub term: Option<Term>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -75,6 +80,12 @@ impl Farm {
                 Condition::Constant(false)
             }));
         }
+        for (name, queue) in &policy.queues {
+            let items = queue.iter().flat_map(|queue| &queue.hosts).flat_map(|hosts| &hosts.0);
+            let unknown = items.filter(|item| item.name != "none" && !names_hosts(item, policy, snapshot));
+            farm.faults
+                .extend(unknown.map(|item| format!("queue `{name}`: `{}` in HOSTS is no host or group", item.name)));
+        }
         let attributes = model::JOB_ATTRIBUTES.into_iter().map(|(name, _)| name);
         farm.attributes_read =
             attributes.filter(|name| farm.policies.iter().any(|policy| policy.names(name))).collect();
@@ -95,11 +106,13 @@ impl Farm {
             }
             preferences
         });
-        ListId(
-            self.lists
-                .insert_full(names.clone(), Arc::new(HostList { hosts: members(names, policy, snapshot), preferences }))
-                .0,
-        )
+        let hosts = members(names, policy, snapshot);
+        let is_named =
+            |host| Condition::text("hname", Comparison::Equal, Literal::Text(snapshot.name(host).as_str().into()));
+        let term = (1..=MOST_HOSTS_IN_A_TERM)
+            .contains(&hosts.count())
+            .then(|| Term::Written(Condition::Any(hosts.iter().map(is_named).collect())));
+        ListId(self.lists.insert_full(names.clone(), Arc::new(HostList { hosts, preferences, term })).0)
     }
 
     #[inline]
@@ -124,7 +137,12 @@ fn members(names: &NameList, policy: &Policy, snapshot: &Snapshot) -> HostSet {
     left_out.complement(snapshot.host_count())
 }
 
-pub fn item_members(item: &ListItem, policy: &Policy, snapshot: &Snapshot) -> Vec<HostIndex> {
+/// Whether it stands for a group, or for at least one host.
+pub fn names_hosts(item: &ListItem, policy: &Policy, snapshot: &Snapshot) -> bool {
+    policy.host_groups.contains_key(&item.name) || !item_members(item, policy, snapshot).is_empty()
+}
+
+fn item_members(item: &ListItem, policy: &Policy, snapshot: &Snapshot) -> Vec<HostIndex> {
     match policy.host_groups.get(&item.name) {
         Some(group) => members(group, policy, snapshot).iter().collect(),
         None if item.is_catch_all() => snapshot.hosts().collect(),

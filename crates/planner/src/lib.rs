@@ -127,7 +127,7 @@ impl Planner {
         }
     }
 
-    /// What is wrong with hosts' own `accept` expressions. Such a host takes no job.
+    /// What is wrong with hosts' `ACCEPT` expressions, and with queues' lists of hosts.
     pub fn host_faults(&self) -> &[String] {
         &self.world.farm.faults
     }

@@ -202,7 +202,7 @@ impl Explainer<'_> {
         let (reason, shortfall) = match shared_obstacle(world, bucket, index, &possible) {
             Some(found) => found,
             None if total < fewest.into() => (
-                Reason::TooFewSlots,
+                host_limit(world, bucket, &possible, fewest).unwrap_or(Reason::TooFewSlots),
                 Some(Shortfall { needed: fewest.into(), allowed: total as f64, is_total: true, unit: slots() }),
             ),
             None if bucket.ways[0].needs.len() > 1 && need.spread == Spread::AnyHosts && need.takes_hosts_singly() => {
@@ -263,6 +263,19 @@ fn shared_obstacle(
     Some((reason, shortfall.map(|shortfall| Shortfall { is_total: true, ..shortfall })))
 }
 
+/// A limit on each host's slots that keeps `hosts` from giving what they have free, where that would be enough.
+fn host_limit(world: &World, bucket: &Bucket, hosts: &HostSet, wanted: u32) -> Option<Reason> {
+    let free = |host: HostIndex| i64::from(world.hosts[host.index()].free());
+    let mut limits =
+        bucket.counters.iter().filter(|limit| limit.is_per_host && matches!(limit.counted, Counted::Slots));
+    let binding = limits.find(|limit| {
+        hosts
+            .iter()
+            .any(|host| world.counter_room(limit, Some(host)).is_some_and(|room| room < Amount::ONE * free(host)))
+    })?;
+    (hosts.iter().map(free).sum::<i64>() >= wanted.into()).then(|| Reason::Limit(binding.name.clone()))
+}
+
 fn slots() -> Unit {
     Unit::Count("slot".into())
 }
@@ -276,7 +289,12 @@ fn describe(
 ) -> (Reason, Option<Shortfall>) {
     let (need, name) = (&bucket.needs[index], |id: ResourceId| world.view.schema()[id].name.clone());
     let unit = |id| if model::Units::default().of(id).is_some() { Unit::Megabytes } else { Unit::Count(name(id)) };
-    let short = |needed: f64, allowed: f64, unit| Some(Shortfall { needed, allowed, is_total: false, unit });
+    let is_total = match obstacle {
+        Obstacle::Limit(counter, ..) => !counter.is_per_host,
+        Obstacle::Claim(claim, ..) => world.view.schema()[claim.resource].shared,
+        _ => false,
+    };
+    let short = |needed: f64, allowed: f64, unit| Some(Shortfall { needed, allowed, is_total, unit });
     let plain = match obstacle {
         Obstacle::Slots(free) => {
             return (
