@@ -93,7 +93,8 @@ fn main() {
     let usual = |cluster| Case::new(cluster, &farm.requests, "", 20_000);
     let (mut plain, mut two_sided) = (usual(&farm.cluster), usual(&accepting));
     let [whole, with_accept] = cycle_times([&mut plain, &mut two_sided]);
-    let (numpy, commit) = (numpy_milliseconds(), 100.0 * plain.planner.timings.commit.div_duration_f64(whole));
+    let last = plain.cycle();
+    let (numpy, commit) = (numpy_milliseconds(), 100.0 * plain.planner.timings.commit.div_duration_f64(last));
     println!(
         "whole cycle: {whole:.2?}, {:.1} times faster than numpy's {numpy} ms; {} of 20,000 start; commit {commit:.0}%",
         numpy / 1e3 / whole.as_secs_f64(),

@@ -38,6 +38,11 @@ impl<'a> Candidates<'a> {
         Some(self.drawn[self.start + index])
     }
 
+    /// Whether the matcher has hosts that are not yet drawn.
+    pub fn has_more(&self) -> bool {
+        self.rest.as_ref().is_some_and(|rest| rest.len() > 0)
+    }
+
     pub fn all(&mut self) -> &[HostIndex] {
         self.drawn.extend(self.rest.take().into_iter().flat_map(Cursor::all_at_once));
         &self.drawn[self.start..]

@@ -132,7 +132,15 @@ impl Planner {
         candidates: &mut [Candidates],
         now: Now,
     ) -> Vec<JobId> {
-        let open = buckets.iter().zip(starts).filter(|(bucket, _)| self.is_queue_open(**bucket, now));
+        // The jobs of a bucket with no host are not even looked at, unless they may hold others up.
+        let has_a_say = |bucket, start: usize| {
+            self.discipline == Discipline::Fifo
+                || candidates[start..][..self.bucket(bucket).needs.len()].iter().any(Candidates::has_more)
+        };
+        let open = buckets
+            .iter()
+            .zip(starts)
+            .filter(|&(&bucket, &start)| has_a_say(bucket, start) && self.is_queue_open(bucket, now));
         let first_turn = |(&bucket, &start): (_, &usize)| Some((self.turn_of(bucket, 0)?, start as u32, 0u32));
         let mut turns = Turns::new(open.filter_map(first_turn).collect());
         let (mut started, mut idle) = (Vec::new(), None);
