@@ -103,6 +103,8 @@ fn spans_forms_and_host_lists_place_all_or_nothing() {
         ("-R '4*{ncpus > 3} + 7*{rack == a}'", "b1:4 a1:4 a2:3"),
         ("-m a1 -R '1*{resident[db=a]} + 1*{resident[db=b]}'", "never...fit alone, but not together"),
         ("-R 'mem > 1T'", "never...requirements not satisfied\" x4"),
+        ("-R '4*{ncpus > 3 && mem > 9G} + 4*{rack == b} + 4*{hname == a1}'", "b1:4 b2:4 a1:4"),
+        ("-R '4*{ncpus > 3 && mem > 9G} + 5*{rack == b} + 4*{hname == a1}'", "never...fit alone, but not together"),
         ("-m nobody", "Bad host name"),
     ] {
         assert_plan(&sandbox, &[case]);

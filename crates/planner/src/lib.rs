@@ -15,6 +15,7 @@ mod candidates;
 mod catalogue;
 mod cycle;
 mod farm;
+mod flow;
 mod need;
 mod place;
 mod quotas;

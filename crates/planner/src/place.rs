@@ -15,6 +15,7 @@ use resreq::{
 use crate::{
     bucket::{Bucket, Way},
     candidates::Candidates,
+    flow::{Demand, share_out},
     quotas::{balanced_quotas, even_shares, greedy_quotas},
     world::{Share, Shares, World},
 };
@@ -101,7 +102,32 @@ impl Placer<'_> {
             hosts.sort_by_key(|host| wanted.get(host).copied());
             hosts.iter().for_each(|&host| *wanted.entry(host).or_default() += 1);
         }
-        self.parts(way, hosts)
+        self.parts(way, hosts.iter().cloned()) || self.by_flow(way, &hosts)
+    }
+
+    /// A compound's last try, which is exact where its parts compete only for slots and may lie on any hosts.
+    fn by_flow(&mut self, way: &Way, hosts: &[Vec<HostIndex>]) -> bool {
+        let needs = &self.bucket.needs[way.needs.clone()];
+        if !needs.iter().all(|need| need.spread == Spread::AnyHosts && need.takes_hosts_singly()) {
+            return false;
+        }
+        let demand = |(need, hosts): (usize, &Vec<HostIndex>)| {
+            self.need = need;
+            let rooms = hosts.iter().map(|&host| (host, self.room(host))).collect();
+            Demand { slots: *self.bucket.needs[need].slots.start(), rooms }
+        };
+        let demands = way.needs.clone().zip(hosts).map(demand).collect_vec();
+        let Some(given) = share_out(&demands, |host| self.world.hosts[host.index()].free()) else { return false };
+        self.or_undo(|placer| {
+            way.needs.clone().zip(hosts).zip(given).all(|((need, hosts), given)| {
+                placer.need = need;
+                hosts.iter().filter_map(|host| Some((*host, *given.get(host)?))).all(|(host, tasks)| {
+                    let fits = placer.room(host) >= tasks;
+                    placer.take(host, if fits { tasks } else { 0 });
+                    fits
+                })
+            })
+        })
     }
 
     /// Hosts with free slots by their values of `resources`, each group where its best host stood.
