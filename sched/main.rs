@@ -3,7 +3,7 @@
 mod cycle_stats;
 mod matching;
 mod planning;
-mod threads;
+mod trial;
 
 use std::process::ExitCode;
 

@@ -1,6 +1,6 @@
 //! `sched match`
 
-use std::{cell::OnceCell, io::Write, num::NonZero, path::PathBuf, time::Instant};
+use std::{cell::OnceCell, io::Write, path::PathBuf, time::Instant};
 
 use anyhow::Result;
 use cli::{Cluster, Output, Reported};
@@ -12,7 +12,7 @@ use serde_json::json;
 use table::Reader;
 use workers::Workers;
 
-use crate::{cycle_stats::CycleStats, threads::Threads};
+use crate::{cycle_stats::CycleStats, trial::Trial};
 
 /// Hosts beyond this many per requirement are found while printing, so that memory does not grow with `--top`.
 const LONGEST_HEAD: usize = 64;
@@ -27,13 +27,7 @@ pub struct Arguments {
     #[arg(long, value_name = "K", default_value = "16", value_parser = top)]
     top: usize,
     #[command(flatten)]
-    threads: Threads,
-    /// Run the cycle this many times, each on a fresh snapshot, and print the last answer
-    #[arg(long, value_name = "N", default_value = "1")]
-    repeat: NonZero<u32>,
-    /// The submitting host: gives `local` its value, and adds LSF's default `type == local`
-    #[arg(long, value_name = "HOST")]
-    from: Option<String>,
+    trial: Trial,
     /// Drop every order key after one whose values are nearly all different
     #[arg(long)]
     order_cutoff: bool,
@@ -57,13 +51,13 @@ pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result
     let file = TextFile::read(&arguments.file)?;
     let lines: Vec<_> = file.content_lines().collect();
     let mut reader = Reader::open(&cluster.names)?;
-    let workers = arguments.threads.start(reader.snapshot().host_count(), lines.len())?;
+    let workers = arguments.trial.workers(reader.snapshot().host_count(), lines.len())?;
     let mut stats = CycleStats::new(workers.threads());
 
     let (requests, matcher) = workers.run(|| -> Result<_> {
         let (mut requests, mut matcher) =
             stats.reading(|| prepare(cluster, arguments, &lines, reader.snapshot(), &workers))?;
-        for _ in 0..arguments.repeat.get() {
+        for _ in 0..arguments.trial.repeat.get() {
             let start = Instant::now();
             if !matcher.fits(reader.refresh_roster()?) {
                 (requests, matcher) = prepare(cluster, arguments, &lines, reader.snapshot(), &workers)?;
@@ -92,7 +86,7 @@ fn prepare(
     snapshot: &Snapshot,
     workers: &Workers,
 ) -> Result<(Vec<Request>, Matcher)> {
-    let context = cluster.context(snapshot, arguments.from.as_deref())?;
+    let context = cluster.context(snapshot, arguments.trial.from.as_deref())?;
     let (mut buckets, standard_order) =
         (Buckets::new(snapshot.roster.schema.clone(), cluster.units), Order::standard());
     let mut requests = Vec::with_capacity(lines.len());

@@ -1,6 +1,6 @@
 //! `sched plan`
 
-use std::{collections::HashMap, num::NonZero, path::PathBuf, sync::Arc, time::Instant};
+use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Instant};
 
 use anyhow::{Result, ensure};
 use cli::{Cluster, JsonObject, Output, Reported, warn};
@@ -15,7 +15,7 @@ use resreq::Submitter;
 use serde_json::json;
 use table::Reader;
 
-use crate::threads::Threads;
+use crate::trial::Trial;
 
 const MOST_JOBS: u64 = 10_000_000;
 const LINES_PER_ROUND: usize = 512;
@@ -36,13 +36,7 @@ pub struct Arguments {
     #[arg(long, value_enum, default_value = "first-fit")]
     policy: Policy,
     #[command(flatten)]
-    threads: Threads,
-    /// Run the cycle this many times, each on a fresh snapshot, and print the last answer
-    #[arg(long, value_name = "N", default_value = "1")]
-    repeat: NonZero<u32>,
-    /// The submitting host: gives `local` its value, and adds LSF's default `type == local`
-    #[arg(long, value_name = "HOST")]
-    from: Option<String>,
+    trial: Trial,
     /// Whose jobs they are [default: yours]
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
@@ -82,10 +76,10 @@ pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result
         Policy::FirstFit => Discipline::FirstFit,
     };
     let (rules, schema, workers) =
-        (Arc::new(rules), snapshot.roster.schema.clone(), arguments.threads.start(snapshot.host_count(), texts.len())?);
+        (Arc::new(rules), snapshot.roster.schema.clone(), arguments.trial.workers(snapshot.host_count(), texts.len())?);
     let (mut planner, submitter) = (
         Planner::new(rules.clone(), discipline, snapshot),
-        cluster.context(snapshot, arguments.from.as_deref())?.submitter,
+        cluster.context(snapshot, arguments.trial.from.as_deref())?.submitter,
     );
     planner.host_faults().iter().for_each(warn);
     let user = arguments.user.clone().map_or_else(cli::this_user, Text::from);
@@ -118,7 +112,7 @@ pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result
 
     let (started, time) = workers.run(|| -> Result<_> {
         let mut last = (Vec::new(), Default::default());
-        for _ in 0..arguments.repeat.get() {
+        for _ in 0..arguments.trial.repeat.get() {
             last.0.iter().rev().for_each(|&job| planner.requeue(job));
             let (start, snapshot) = (Instant::now(), reader.refresh_on(&workers)?);
             ensure!(snapshot.roster.schema == schema, "the cluster's resources changed meanwhile: run the plan again");
@@ -165,7 +159,7 @@ fn admit(
 fn print(lines: &[Line], planner: &Planner, snapshot: &Snapshot, out: &mut Output) -> Result<()> {
     let (mut explainer, mut explained) = (planner.explainer(cli::now()), HashMap::new());
     let held = PendingReason { reason: Reason::Held, hosts: snapshot.host_count(), is_lasting: false, shortfall: None };
-    let held = Pending { reasons: vec![held], can_never_run: false };
+    let held = Pending { reasons: vec![held], can_never_run: false, next_alternative: None };
     (!out.is_json).then(|| out.line("     LINE  OUTCOME")).transpose()?;
     for Line { number, jobs } in lines {
         let jobs = match jobs {
@@ -204,7 +198,11 @@ fn print(lines: &[Line], planner: &Planner, snapshot: &Snapshot, out: &mut Outpu
                 match out.is_json {
                     true => {
                         (record["pending"], record["can_never_run"]) =
-                            (cli::pending_json(pending), pending.can_never_run.into())
+                            (cli::pending_json(pending), pending.can_never_run.into());
+                        pending
+                            .next_alternative
+                            .into_iter()
+                            .for_each(|minutes| record["next_alternative_minutes"] = minutes.into());
                     }
                     false => text.extend(cli::pending_lines(pending)),
                 }

@@ -98,13 +98,20 @@ fn spans_forms_and_host_lists_place_all_or_nothing() {
         ("-n 3 -R rusage[gpu=1/task]", "b1:2 b2:1"),
         ("-n 5 -R span[hosts=1]", "never \"Job slot limit reached\" x4 \"needs 5 slots, largest host allows 4 slots"),
         ("-n 16", "never \"Not enough job slot(s)\" x4 \"needs 16 slots, these hosts together allow 15"),
-        ("-n 9 -m '~a2' -R same[rack]", "never...spanning requirement\" x3...Not specified in job submission\" x1"),
+        (
+            "-n 9 -m '~a2' -R same[rack]",
+            "never...spanning requirement\" x3 \"needs 9 slots, largest group of like hosts allows 8...Not specified in job submission\" x1",
+        ),
         ("-n 3 -R '1*{1} + 1*{1}'", "add up to 2"),
         ("-R '4*{ncpus > 3} + 7*{rack == a}'", "b1:4 a1:4 a2:3"),
         ("-m a1 -R '1*{resident[db=a]} + 1*{resident[db=b]}'", "never...fit alone, but not together"),
         ("-R 'mem > 1T'", "never...requirements not satisfied\" x4"),
         ("-R '4*{ncpus > 3 && mem > 9G} + 4*{rack == b} + 4*{hname == a1}'", "b1:4 b2:4 a1:4"),
         ("-R '4*{ncpus > 3 && mem > 9G} + 5*{rack == b} + 4*{hname == a1}'", "never...fit alone, but not together"),
+        (
+            "-R '1*{rusage[gpu=2/task]} + 2*{rusage[gpu=2/task]}'",
+            "never...(gpu)...needs 6 gpu, these hosts together allow 4",
+        ),
         ("-m nobody", "Bad host name"),
     ] {
         assert_plan(&sandbox, &[case]);
@@ -179,6 +186,7 @@ Begin Queue\nQUEUE_NAME = low\nPRIORITY = 10\nRES_REQ = \"select[type == X] rusa
 Begin Queue\nQUEUE_NAME = high\nPRIORITY = 90\nHOSTS = racka ~a2 b2+1\nUJOB_LIMIT = 6\nEnd Queue
 Begin Queue\nQUEUE_NAME = staff\nUSERS = admins\nmem = 20G\nEXCLUSIVE = CU[rack]\nEnd Queue
 Begin Queue\nQUEUE_NAME = broken\nQJOB_LIMT = 1\nEnd Queue
+Begin Queue\nQUEUE_NAME = endless
 Begin Queue\nQUEUE_NAME = any\nEXCLUSIVE = CU\nEnd Queue
 ";
 const HOSTS: &str = "Begin ComputeUnit\nNAME MEMBER TYPE\nracka (a[1-2]) rack\nrackb (b*) rack\nEnd ComputeUnit\n";

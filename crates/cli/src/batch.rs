@@ -55,6 +55,9 @@ pub fn pending_lines(pending: &Pending) -> impl Iterator<Item = String> {
     [if pending.can_never_run { "can never run here" } else { "pending" }.into()]
         .into_iter()
         .chain(pending.reasons.iter().map(line))
+        .chain(pending.next_alternative.map(|minutes| {
+            format!("  Its next alternative is tried {} after submission", plural(minutes as usize, "minute"))
+        }))
 }
 
 /// A refusal as an error, which points at the place if the fault is in a requirement.

@@ -57,6 +57,8 @@ pub enum Reason {
     Spanning,
     /// The host would do for one part of a compound, but the parts do not all fit at once.
     PartsTogether,
+    /// The search for a placement reached its limit, so there may be one.
+    Undecided,
 }
 
 impl fmt::Display for Reason {
@@ -97,6 +99,7 @@ impl fmt::Display for Reason {
             Reason::Limit(name) => return write!(f, "Resource limit reached ({name})"),
             Reason::TooFewSlots => "Not enough job slot(s)",
             Reason::PartsTogether => "The parts of the compound requirement fit alone, but not together",
+            Reason::Undecided => "No placement was found within the search limit",
             Reason::Spanning => "Not enough hosts to meet the job's spanning requirement",
         };
         f.write_str(words)
@@ -112,15 +115,28 @@ pub enum Unit {
     Count(Text),
 }
 
+/// What a [`Shortfall`] measures.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Among {
+    /// The host that allows most.
+    Hosts,
+    /// All the hosts together.
+    All,
+    /// The group of hosts, alike as `same` asks, that allows most.
+    Groups,
+    /// As many of the best compute units as `cu` allows.
+    Units,
+}
+
 /// How far the nearest host is from enough.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Shortfall {
     /// What the job needs.
     pub needed: f64,
-    /// The most that any of the hosts allows, or all of them together.
+    /// The most that is to be had.
     pub allowed: f64,
-    /// Whether it is all of them together.
-    pub is_total: bool,
+    /// What allows that much.
+    pub among: Among,
     /// The unit of both.
     pub unit: Unit,
 }
@@ -135,7 +151,12 @@ impl fmt::Display for Shortfall {
             }
             Unit::Count(noun) => format!("{amount} {noun}"),
         };
-        let who = if self.is_total { "these hosts together allow" } else { "largest host allows" };
+        let who = match self.among {
+            Among::Hosts => "largest host allows",
+            Among::All => "these hosts together allow",
+            Among::Groups => "largest group of like hosts allows",
+            Among::Units => "the compute units that it may use allow",
+        };
         write!(f, "needs {}, {who} {}", amount(self.needed), amount(self.allowed))
     }
 }
@@ -160,4 +181,6 @@ pub struct Pending {
     pub reasons: Vec<PendingReason>,
     /// Whether it would not start even on an idle cluster.
     pub can_never_run: bool,
+    /// The minutes after submission from which its next alternative may be tried, if one is still to come.
+    pub next_alternative: Option<u64>,
 }

@@ -179,7 +179,10 @@ impl Rules {
             (fewest..=most).contains(&parts.iter().map(|slots| *slots.start()).sum())
         };
         let is_within = asked.is_none_or(|asked| !asked.is_empty()) && slots.iter().all(is_allowed);
-        require(is_within, &|| format!("takes {fewest} to {most} slots: Too many processors requested, or too few"))?;
+        let is_over = slots.iter().any(|parts| parts.iter().map(|slots| *slots.start()).sum::<u32>() > most);
+        require(is_within, &|| {
+            format!("takes {fewest} to {most} slots: Too {} processors requested", if is_over { "many" } else { "few" })
+        })?;
 
         let mut unapplied = Vec::new();
         for part in combined.parts() {

@@ -4,11 +4,15 @@ use std::{ops::RangeInclusive, sync::Arc};
 
 use matcher::{HostTest, Term};
 use model::{
-    JOB_ATTRIBUTES, ResourceId, Text, Value,
+    JOB_ATTRIBUTES, ResourceId, Schema, Text, Value,
     policy::{Bound, Scope},
     reason::Reason,
 };
-use resreq::{compute_units::ComputeUnits, order::Order, span::Spread};
+use resreq::{
+    compute_units::ComputeUnits,
+    order::Order,
+    span::{Spread, Tile},
+};
 use smallvec::SmallVec;
 
 use crate::{amount::Amount, farm::ListId, world::Share};
@@ -34,6 +38,8 @@ pub struct Way {
     pub needs: std::ops::Range<usize>,
     /// The resources on which the hosts of all its parts agree.
     pub same: Vec<ResourceId>,
+    /// Whether taking its hosts best first can miss a placement.
+    pub is_entangled: bool,
 }
 
 /// One simple requirement, for so many slots.
@@ -100,6 +106,24 @@ pub enum Verdict {
 }
 
 impl Need {
+    /// Whether what it takes on one host can change what another may give, other than by using up a common total.
+    pub fn is_entangled(&self, counters: &[Counter], schema: &Schema) -> bool {
+        let is_limited = |claim: &Claim| {
+            counters.iter().any(|counter| matches!(counter.counted, Counted::Resource(id) if id == claim.resource))
+        };
+        let depends_on_hosts = |claim: &Claim| match claim.scope {
+            Scope::Job => !schema[claim.resource].shared || is_limited(claim),
+            _ => schema[claim.resource].shared || is_limited(claim),
+        };
+        let is_tiled = !matches!(self.spread, Spread::AnyHosts | Spread::OneHost);
+        let is_partial = |counter: &Counter| !counter.is_per_host && counter.hosts != CounterHosts::All;
+        let is_bound = (is_tiled && self.units.is_some())
+            || matches!(&self.spread, Spread::PerHost { by_kind, tile } if !by_kind.is_empty() || !matches!(tile, Some(Tile::Exactly(_))))
+            || counters.iter().any(is_partial)
+            || self.choices.iter().flatten().any(depends_on_hosts);
+        is_bound && *self.slots.end() > 1 && self.spread != Spread::OneHost
+    }
+
     /// Whether a host that cannot take it has no bearing on the choice of others, as it has in a group.
     #[inline]
     pub fn takes_hosts_singly(&self) -> bool {

@@ -60,6 +60,7 @@ impl Catalogue {
         {
             return Err(format!("{}: Bad host name, host group name or cluster name", unknown.name).into());
         }
+        let counters = self.counters_for(&key.names, rules, world);
         let (mut needs, mut ways) = (SmallVec::<[Need; 1]>::new(), SmallVec::new());
         for ((form, delay), slots) in job.combined.forms().zip(&job.slots) {
             let (start, same) = (
@@ -70,7 +71,8 @@ impl Catalogue {
                 let need = need::compile(part, slots.clone(), job, rules, world)?;
                 needs.push(Need { appetite: self.appetite_of(&need), ..need });
             }
-            ways.push(Way { delay_seconds: 60 * u64::from(delay), needs: start..needs.len(), same });
+            let is_entangled = needs.len() > start + 1 || needs[start].is_entangled(&counters, &rules.schema);
+            ways.push(Way { delay_seconds: 60 * u64::from(delay), needs: start..needs.len(), same, is_entangled });
         }
         let first_way = &needs[..job.slots[0].len()];
         let memory = |need: &Need| {
@@ -96,7 +98,7 @@ impl Catalogue {
             lists: [&job.hosts, &queue.hosts]
                 .map(|names| names.as_ref().map(|names| world.farm.list_id(names, policy, &world.view))),
             is_exclusive: job.is_exclusive,
-            counters: self.counters_for(&key.names, rules, world),
+            counters,
             verdicts: verdicts(&mut self.verdicts, &attributes, rules, world),
             attributes,
             needs,

@@ -11,7 +11,11 @@ use resreq::{Comparison, Condition, Number, Quantity};
 use workers::Workers;
 
 use crate::{
-    BucketId, Discipline, Now, Planner, Running, amount::Amount, candidates::Candidates, place::place, reasons::Sieve,
+    BucketId, Discipline, Now, Planner, Running,
+    amount::Amount,
+    candidates::Candidates,
+    place::{Miss, place},
+    reasons::Sieve,
     turns::Turns,
 };
 
@@ -49,6 +53,7 @@ impl Planner {
         let mut matching = if is_whole {
             self.take_stock(now);
             self.blocker = None;
+            self.undecided.clear();
             self.matcher
                 .take()
                 .filter(|kept| kept.starts.len() == buckets.len())
@@ -150,13 +155,15 @@ impl Planner {
         {
             let (bucket, waiting) = (self.catalogue.get(id), &mut self.waiting[id.0 as usize]);
             let submitted = waiting[skipped as usize].submitted;
-            let skipped = match place(
+            let placed = place(
                 &mut self.world,
                 bucket,
                 &mut candidates[start as usize..],
                 now.seconds.saturating_sub(submitted),
-            ) {
-                Some(shares) => {
+            );
+            self.undecided.extend(matches!(placed, Err(Miss::Undecided)).then_some(id));
+            let skipped = match placed {
+                Ok(shares) => {
                     waiting.remove(skipped as usize);
                     self.world.post_labels(bucket, &shares, 1);
                     self.running.insert(job, Running { bucket: id, shares, submitted, started: now.seconds });
@@ -164,14 +171,17 @@ impl Planner {
                     started.push(job);
                     Some(skipped)
                 }
-                None if self.discipline == Discipline::Fifo => {
+                Err(_) if self.discipline == Discipline::Fifo => {
                     let (world, sieve) = idle.get_or_insert_with(|| (self.world.idle(&self.rules), Sieve::default()));
-                    self.blocker =
-                        if sieve.fits_when_idle(world, bucket, &self.rules) { Some(turn) } else { self.blocker };
+                    self.blocker = if sieve.fits_when_idle(world, bucket, &self.rules).is_ok() {
+                        Some(turn)
+                    } else {
+                        self.blocker
+                    };
                     None
                 }
                 // The same job will not fit later in this cycle either, unless another's start can make it.
-                None => bucket.is_fickle().then_some(skipped + 1),
+                Err(_) => bucket.is_fickle().then_some(skipped + 1),
             };
             if let Some(later) = skipped.and_then(|skipped| Some((self.turn_of(id, skipped as usize)?, start, skipped)))
             {

@@ -10,15 +10,14 @@
 
 mod admission;
 mod amount;
+mod bounds;
 mod bucket;
 mod candidates;
 mod catalogue;
 mod cycle;
 mod farm;
-mod flow;
 mod need;
 mod place;
-mod quotas;
 mod reasons;
 mod room;
 mod stock;
@@ -101,6 +100,8 @@ pub struct Planner {
     blocker: Option<cycle::Turn>,
     /// The buckets that another job's start can make fit, which every cycle tries.
     fickle: Vec<BucketId>,
+    /// The buckets for which the last search ran out of steps.
+    undecided: ahash::AHashSet<BucketId>,
     has_timed_claims: bool,
     /// Those of the last cycle.
     pub timings: Timings,
@@ -123,6 +124,7 @@ impl Planner {
             fresh: None,
             blocker: None,
             fickle: Vec::new(),
+            undecided: Default::default(),
             has_timed_claims: false,
             timings: Timings::default(),
         }

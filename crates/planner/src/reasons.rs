@@ -8,17 +8,18 @@ use itertools::Itertools;
 use matcher::Term;
 use model::{
     HostIndex, HostSet, JobId, ResourceId,
-    reason::{Pending, PendingReason, Reason, Shortfall, Unit},
+    reason::{Among, Pending, PendingReason, Reason, Shortfall, Unit},
 };
-use resreq::{Comparison, Condition, Quantity, span::Spread};
+use resreq::{Comparison, Condition, Quantity};
 
 use crate::{
     BucketId, Now, Planner, Rules,
     amount::Amount,
-    bucket::{Bucket, Counted, CounterHosts},
+    bounds::Part,
+    bucket::{Bucket, Counted},
     candidates::Candidates,
     need::reads_load,
-    place::{fewest_on, place},
+    place::{Miss, place},
     room::Obstacle,
     stock::total_of,
     world::{Share, World},
@@ -61,7 +62,7 @@ impl Sieve {
         Some(self.passing(&too_small, world, rules).clone().complement(world.hosts.len()))
     }
 
-    pub fn fits_when_idle(&mut self, idle: &mut World, bucket: &Bucket, rules: &Rules) -> bool {
+    pub fn fits_when_idle(&mut self, idle: &mut World, bucket: &Bucket, rules: &Rules) -> Result<(), Miss> {
         let candidates = |need: &crate::bucket::Need| {
             let terms = need.steady.iter().map(|(term, _)| term).filter(|term| is_lasting(term, rules));
             let hosts = terms.fold(idle.all_hosts(), |hosts, term| hosts.intersection(self.passing(term, idle, rules)));
@@ -70,7 +71,7 @@ impl Sieve {
         };
         let mut candidates = bucket.needs.iter().map(candidates).collect_vec();
         let shares = place(idle, bucket, &mut candidates, u64::MAX);
-        shares.inspect(|shares| (0..shares.len()).for_each(|index| idle.post(bucket, &shares[..=index], -1))).is_some()
+        shares.map(|shares| (0..shares.len()).for_each(|index| idle.post(bucket, &shares[..=index], -1)))
     }
 }
 
@@ -87,6 +88,16 @@ impl Tally {
                 *nearest = shortfall;
             }
         }
+    }
+
+    /// Counts the hosts that have no room for a part, and gives the room on the others.
+    fn rooms(&mut self, world: &World, bucket: &Bucket, index: usize, hosts: &HostSet) -> Vec<(HostIndex, u32)> {
+        let room = |host| {
+            let room = best_room(world, bucket, index, host)
+                .map_err(|obstacle| describe(obstacle, world, bucket, index, host));
+            Some((host, room.map_err(|(reason, shortfall)| self.add(reason, world.is_idle, 1, shortfall)).ok()?))
+        };
+        hosts.iter().filter_map(room).collect()
     }
 
     fn keep(&mut self, hosts: HostSet, passing: &HostSet, reason: &Reason, is_lasting: bool) -> HostSet {
@@ -121,14 +132,14 @@ impl Explainer<'_> {
     /// Why the jobs of a bucket do not start. Of several alternatives or parts, it tells of the first that lacks hosts.
     pub fn pending(&mut self, id: BucketId, is_behind_another: bool) -> Pending {
         let (bucket, rules, hosts) = (self.planner.bucket(id), &*self.planner.rules, self.idle.hosts.len());
-        let (can_never_run, mut tally) = (!self.sieve.fits_when_idle(&mut self.idle, bucket, rules), Tally::default());
+        let when_idle = self.sieve.fits_when_idle(&mut self.idle, bucket, rules);
+        let (can_never_run, mut tally) = (when_idle == Err(Miss::NoRoom), Tally::default());
         if !can_never_run && !self.planner.is_queue_open(id, self.now) {
             tally.add(Reason::QueueWindow, false, hosts, None);
         } else if !can_never_run && is_behind_another {
             tally.add(Reason::BehindAnotherJob, false, hosts, None);
         } else {
-            let parts = bucket.ways[0].needs.clone().map(|need| self.tally(bucket, need, can_never_run));
-            tally = parts.find_or_first(|(_, lacks_hosts)| *lacks_hosts).unwrap_or_default().0;
+            tally = self.first_way(id, can_never_run);
         }
         let reasons = tally.0.into_iter().map(|((reason, is_lasting), (hosts, shortfall))| PendingReason {
             reason,
@@ -136,7 +147,15 @@ impl Explainer<'_> {
             is_lasting,
             shortfall,
         });
-        Pending { reasons: reasons.sorted_by_key(|line| usize::MAX - line.hosts).collect(), can_never_run }
+        let first = self.planner.waiting[id.0 as usize].front();
+        let waited = first.map_or(0, |job| self.now.seconds.saturating_sub(job.submitted));
+        let delays = bucket.ways.iter().map(|way| way.delay_seconds).filter(|_| !can_never_run);
+        let next_alternative = delays.filter(|&delay| delay > waited).min().map(|delay| delay / 60);
+        Pending {
+            reasons: reasons.sorted_by_key(|line| usize::MAX - line.hosts).collect(),
+            can_never_run,
+            next_alternative,
+        }
     }
 
     /// The hosts on which a bucket's first part finds nothing in its way but, perhaps, its select or their status.
@@ -148,7 +167,29 @@ impl Explainer<'_> {
         hosts
     }
 
-    fn tally(&mut self, bucket: &Bucket, index: usize, can_never_run: bool) -> (Tally, bool) {
+    /// The first part that lacks hosts, or else what keeps the parts from fitting together.
+    fn first_way(&mut self, id: BucketId, can_never_run: bool) -> Tally {
+        let bucket = self.planner.bucket(id);
+        let mut sifted = bucket.ways[0].needs.clone().map(|need| self.sift(bucket, need, can_never_run)).collect_vec();
+        let world = if can_never_run { &self.idle } else { &self.planner.world };
+        let hosts = sifted.iter().map(|(_, rooms)| rooms.iter().map(|(host, _)| *host).collect_vec()).collect_vec();
+        let parts = hosts.iter().enumerate().map(|(need, hosts)| Part { need, choice: 0, hosts }).collect_vec();
+        let alone = parts.iter().find_map(|part| Some((part.need, lack(world, bucket, *part, &sifted[part.need].1)?)));
+        let (index, (reason, shortfall)) = alone.unwrap_or_else(|| {
+            let reason = match parts.len() {
+                _ if self.planner.undecided.contains(&id) && !can_never_run => Reason::Undecided,
+                1 => Reason::Spanning,
+                _ => Reason::PartsTogether,
+            };
+            (0, shared_lack(world, bucket, &parts).unwrap_or((reason, None)))
+        });
+        let (mut tally, rooms) = sifted.swap_remove(index);
+        tally.add(reason, can_never_run, rooms.len(), shortfall);
+        tally
+    }
+
+    /// Counts the hosts that are of no use to a part, and gives the others with their room.
+    fn sift(&mut self, bucket: &Bucket, index: usize, can_never_run: bool) -> (Tally, Vec<(HostIndex, u32)>) {
         let (world, rules, need, mut tally) =
             (&self.planner.world, &*self.planner.rules, &bucket.needs[index], Tally::default());
         let mut hosts = world.all_hosts();
@@ -167,53 +208,17 @@ impl Explainer<'_> {
                 hosts = tally.keep(hosts, &large, reason, true);
             }
         }
-        let (mut possible, mut total) = (HostSet::empty(world.hosts.len()), 0u64);
-        for host in hosts.iter() {
-            match best_room(&self.idle, bucket, index, host)
-                .map_err(|obstacle| describe(obstacle, &self.idle, bucket, index, host))
-            {
-                Err((reason, shortfall)) => tally.add(reason, true, 1, shortfall),
-                Ok(room) => {
-                    possible.insert(host);
-                    total += u64::from(room);
-                }
-            }
+        let rooms = tally.rooms(&self.idle, bucket, index, &hosts);
+        if can_never_run {
+            return (tally, rooms);
         }
-        if !can_never_run {
-            hosts = passing.into_iter().fold(possible, |hosts, (term, reason)| {
-                tally.keep(hosts, self.sieve.passing(term, world, rules), reason, false)
-            });
-            (possible, total) = (HostSet::empty(world.hosts.len()), 0);
-            for host in hosts.iter() {
-                match best_room(world, bucket, index, host)
-                    .map_err(|obstacle| describe(obstacle, world, bucket, index, host))
-                {
-                    Err((reason, shortfall)) => tally.add(reason, false, 1, shortfall),
-                    Ok(room) => {
-                        possible.insert(host);
-                        total += u64::from(room);
-                    }
-                }
-            }
+        hosts = HostSet::empty(world.hosts.len());
+        rooms.into_iter().for_each(|(host, _)| hosts.insert(host));
+        for (term, reason) in passing {
+            hosts = tally.keep(hosts, self.sieve.passing(term, world, rules), reason, false);
         }
-
-        // These hosts would each do, so it is what they share, or how they lie, that does not.
-        let (world, fewest) = (if can_never_run { &self.idle } else { world }, *need.slots.start());
-        let (reason, shortfall) = match shared_obstacle(world, bucket, index, &possible) {
-            Some(found) => found,
-            None if total < fewest.into() => (
-                host_limit(world, bucket, &possible, fewest).unwrap_or(Reason::TooFewSlots),
-                Some(Shortfall { needed: fewest.into(), allowed: total as f64, is_total: true, unit: slots() }),
-            ),
-            None if bucket.ways[0].needs.len() > 1 && need.spread == Spread::AnyHosts && need.takes_hosts_singly() => {
-                (Reason::PartsTogether, None)
-            }
-            None => (Reason::Spanning, None),
-        };
-        let lacks_hosts =
-            ![Reason::Spanning, Reason::PartsTogether].contains(&reason) || need.spread != Spread::AnyHosts;
-        tally.add(reason, can_never_run, possible.count(), shortfall);
-        (tally, lacks_hosts)
+        let rooms = tally.rooms(world, bucket, index, &hosts);
+        (tally, rooms)
     }
 }
 
@@ -224,56 +229,48 @@ fn probe(bucket: &Bucket, need: usize, choice: usize, host: Option<HostIndex>) -
 /// The room under the first branch of the rusage that has any, or else the first's obstacle.
 fn best_room<'a>(world: &World, bucket: &'a Bucket, index: usize, host: HostIndex) -> Result<u32, Obstacle<'a>> {
     let need = &bucket.needs[index];
-    let room = |choice| {
-        world.room(
-            bucket,
-            &probe(bucket, index, choice, Some(host)),
-            host,
-            fewest_on(world, &need.spread, &need.slots, host),
-        )
-    };
+    let room =
+        |choice| world.room(bucket, &probe(bucket, index, choice, Some(host)), host, world.fewest_on(need, host));
     (0..need.choices.len()).map(room).find_or_first(Result::is_ok).unwrap_or(Err(Obstacle::Closed))
 }
 
-/// A limit or a pool that all of `hosts` draw on, and that has less than the whole part needs.
-fn shared_obstacle(
-    world: &World,
-    bucket: &Bucket,
-    index: usize,
-    hosts: &HostSet,
-) -> Option<(Reason, Option<Shortfall>)> {
-    let (need, host) = (&bucket.needs[index], hosts.iter().next()?);
-    let whole = |(fixed, each): (Amount, Amount)| fixed + each * (*need.slots.start()).into();
-    let limits = bucket.counters.iter().filter(|counter| !counter.is_per_host).filter_map(|counter| {
-        let covers_all = counter.hosts == CounterHosts::All
-            || hosts.iter().all(|host| world.counter_room(counter, Some(host)).is_some());
-        let (needed, free) = (
-            whole(world.counter_cost(bucket, counter, &probe(bucket, index, 0, Some(host)))),
-            world.counter_room(counter, Some(host))?,
-        );
-        (covers_all && needed > free).then_some(Obstacle::Limit(counter, needed, free))
-    });
-    let pools = need.choices[0].iter().filter_map(|claim| {
-        let (stock, needed) = (world.stocks[claim.resource.index()].as_ref()?, whole(claim.cost(true)));
-        let free =
-            hosts.iter().unique_by(|&host| stock.account(host)).fold(Amount::ZERO, |sum, host| sum + stock.free(host));
-        (needed > free).then_some(Obstacle::Claim(claim, needed, free))
-    });
-    let (reason, shortfall) = describe(limits.chain(pools).next()?, world, bucket, index, host);
-    Some((reason, shortfall.map(|shortfall| Shortfall { is_total: true, ..shortfall })))
+/// What hosts that would each do for a part lack together: in what they share, or in how they lie.
+fn lack(world: &World, bucket: &Bucket, part: Part, rooms: &[(HostIndex, u32)]) -> Option<(Reason, Option<Shortfall>)> {
+    let (need, fewest) = (&bucket.needs[part.need], *bucket.needs[part.need].slots.start());
+    let short = |reason, allowed: u64, among| {
+        let shortfall = Shortfall { needed: fewest.into(), allowed: allowed as f64, among, unit: slots() };
+        (allowed < fewest.into()).then_some((reason, Some(shortfall)))
+    };
+    let same = [&need.same[..], &bucket.ways[0].same].concat();
+    let groups = world.grouped(&same, rooms.iter().copied(), |(host, _)| *host);
+    let among = match need.units {
+        Some(_) => Among::Units,
+        None if same.is_empty() => Among::All,
+        None => Among::Groups,
+    };
+    let too_few = host_limit(world, bucket, part.hosts, fewest).unwrap_or(Reason::TooFewSlots);
+    shared_lack(world, bucket, &[part])
+        .or_else(|| short(too_few, rooms.iter().map(|(_, room)| u64::from(*room)).sum(), Among::All))
+        .or_else(|| short(Reason::Spanning, groups.values().map(|rooms| world.capacity(need, rooms)).max()?, among))
+}
+
+fn shared_lack(world: &World, bucket: &Bucket, parts: &[Part]) -> Option<(Reason, Option<Shortfall>)> {
+    let (reason, shortfall) =
+        describe(world.shared_obstacle(bucket, parts)?, world, bucket, parts[0].need, *parts[0].hosts.first()?);
+    Some((reason, shortfall.map(|shortfall| Shortfall { among: Among::All, ..shortfall })))
 }
 
 /// A limit on each host's slots that keeps `hosts` from giving what they have free, where that would be enough.
-fn host_limit(world: &World, bucket: &Bucket, hosts: &HostSet, wanted: u32) -> Option<Reason> {
+fn host_limit(world: &World, bucket: &Bucket, hosts: &[HostIndex], wanted: u32) -> Option<Reason> {
     let free = |host: HostIndex| i64::from(world.hosts[host.index()].free());
     let mut limits =
         bucket.counters.iter().filter(|limit| limit.is_per_host && matches!(limit.counted, Counted::Slots));
     let binding = limits.find(|limit| {
         hosts
             .iter()
-            .any(|host| world.counter_room(limit, Some(host)).is_some_and(|room| room < Amount::ONE * free(host)))
+            .any(|&host| world.counter_room(limit, Some(host)).is_some_and(|room| room < Amount::ONE * free(host)))
     })?;
-    (hosts.iter().map(free).sum::<i64>() >= wanted.into()).then(|| Reason::Limit(binding.name.clone()))
+    (hosts.iter().copied().map(free).sum::<i64>() >= wanted.into()).then(|| Reason::Limit(binding.name.clone()))
 }
 
 fn slots() -> Unit {
@@ -289,18 +286,15 @@ fn describe(
 ) -> (Reason, Option<Shortfall>) {
     let (need, name) = (&bucket.needs[index], |id: ResourceId| world.view.schema()[id].name.clone());
     let unit = |id| if model::Units::default().of(id).is_some() { Unit::Megabytes } else { Unit::Count(name(id)) };
-    let is_total = match obstacle {
-        Obstacle::Limit(counter, ..) => !counter.is_per_host,
-        Obstacle::Claim(claim, ..) => world.view.schema()[claim.resource].shared,
-        _ => false,
+    let among = match obstacle {
+        Obstacle::Limit(counter, ..) if !counter.is_per_host => Among::All,
+        Obstacle::Claim(claim, ..) if world.view.schema()[claim.resource].shared => Among::All,
+        _ => Among::Hosts,
     };
-    let short = |needed: f64, allowed: f64, unit| Some(Shortfall { needed, allowed, is_total, unit });
+    let short = |needed: f64, allowed: f64, unit| Some(Shortfall { needed, allowed, among, unit });
     let plain = match obstacle {
         Obstacle::Slots(free) => {
-            return (
-                Reason::Slots,
-                short(fewest_on(world, &need.spread, &need.slots, host).into(), free.into(), slots()),
-            );
+            return (Reason::Slots, short(world.fewest_on(need, host).into(), free.into(), slots()));
         }
         Obstacle::Claim(claim, needed, free) => {
             return (

@@ -1,10 +1,11 @@
 //! How many more of a job's tasks one host can take. Placing and explaining ask the same function.
 
-use model::HostIndex;
+use model::{HostIndex, builtin};
+use resreq::span::{Spread, Tile};
 
 use crate::{
     amount::Amount,
-    bucket::{Bucket, Claim, Counter, Verdict},
+    bucket::{Bucket, Claim, Counter, Need, Verdict},
     world::{Share, World},
 };
 
@@ -27,6 +28,29 @@ pub enum Obstacle<'a> {
 }
 
 impl World {
+    /// The tasks that `ptile` puts on a host.
+    pub fn tile(&self, spread: &Spread, host: HostIndex) -> u32 {
+        let Spread::PerHost { tile, by_kind } = spread else { return 1 };
+        let is_of = |kind: &str| {
+            [builtin::MODEL, builtin::TYPE].into_iter().any(|id| self.view.value(host, id).text() == Some(kind))
+        };
+        match (by_kind.iter().find(|(kind, _)| is_of(kind)), tile) {
+            (Some((_, tasks)), _) | (None, Some(Tile::Exactly(tasks))) => *tasks,
+            _ => self.hosts[host.index()].slots.max(1),
+        }
+    }
+
+    /// The fewest tasks that a host must take to be of any use.
+    pub fn fewest_on(&self, Need { spread, slots, .. }: &Need, host: HostIndex) -> u32 {
+        match spread {
+            Spread::OneHost => *slots.start(),
+            Spread::Block(block) => *block,
+            Spread::PerHost { .. } => slots.start().saturating_sub(1) % self.tile(spread, host) + 1,
+            _ => 1,
+        }
+        .max(1)
+    }
+
     /// The tasks that would fit in the last of `shares`, which is not yet posted, if that is at least `fewest`.
     #[inline]
     pub fn room<'a>(

@@ -19,6 +19,8 @@ pub struct Section {
     pub name: String,
     pub place: Place,
     pub lines: Vec<Line>,
+    /// Only a queue can be without: that is the queue's own fault, and no other's.
+    pub has_end: bool,
 }
 
 /// One `KEY = value`.
@@ -92,11 +94,14 @@ pub fn sections(file: &TextFile) -> Result<Vec<Section>, Error> {
     for line in lines(file)? {
         let words: Vec<_> = line.text.split_whitespace().take(3).map(str::to_ascii_uppercase).collect();
         let words: Vec<_> = words.iter().map(String::as_str).collect();
+        sections.extend(open.take_if(|section| section.name == "QUEUE" && matches!(words[..], ["BEGIN", _])));
         match (&words[..], &mut open) {
             (["BEGIN", name], None) => {
-                open = Some(Section { name: name.to_string(), place: line.place, lines: Vec::new() })
+                open = Some(Section { name: name.to_string(), place: line.place, lines: Vec::new(), has_end: false })
             }
-            (["END", name], Some(section)) if *name == section.name => sections.extend(open.take()),
+            (["END", name], Some(section)) if *name == section.name => {
+                sections.extend(open.take().map(|section| Section { has_end: true, ..section }))
+            }
             (["BEGIN" | "END", _], Some(section)) => {
                 return Err(line
                     .place
@@ -106,6 +111,7 @@ pub fn sections(file: &TextFile) -> Result<Vec<Section>, Error> {
             (_, None) => return Err(line.place.error(format!("`{:.60}` is outside any Begin and End", line.text))),
         }
     }
+    sections.extend(open.take_if(|section| section.name == "QUEUE"));
     open.map_or(Ok(sections), |section| Err(section.place.error("this section has no End")))
 }
 

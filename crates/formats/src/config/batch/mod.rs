@@ -98,7 +98,10 @@ impl Reader<'_> {
             "PARAMETERS" => self.parameters(section),
             "USER" => self.user_limits(&section.rows()?),
             "LIMIT" => self.limits(section),
-            "QUEUE" => self.queue(section),
+            "QUEUE" => {
+                self.queue(section);
+                Ok(())
+            }
             "GUARANTEEDRESOURCEPOOL" => Err(section
                 .place
                 .error("guaranteed pools are not supported, and to ignore one would give its hosts to other jobs")),

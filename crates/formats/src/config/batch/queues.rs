@@ -7,7 +7,7 @@ use super::{
     limits::{number, per_cpu},
     name_list, yes_or_no,
 };
-use crate::{Error, config::run_time};
+use crate::config::run_time;
 
 /// LSF's settings whose loss admits nobody and starts nothing more.
 const HARMLESS: [&str; 44] = [
@@ -58,23 +58,25 @@ const HARMLESS: [&str; 44] = [
 ];
 
 impl Reader<'_> {
-    pub(super) fn queue(&mut self, section: &Section) -> Result<(), Error> {
+    pub(super) fn queue(&mut self, section: &Section) {
         let named =
             section.lines.iter().filter_map(|line| line.setting().ok()).find(|setting| setting.key == "QUEUE_NAME");
-        let name = named.ok_or_else(|| section.place.error("this queue has no QUEUE_NAME"))?.value;
+        let name =
+            named.as_ref().map_or_else(|| format!("on line {}", section.place.line), |named| named.value.clone());
         let mut queue = Queue { priority: 1, ..Queue::default() };
         let read = section.lines.iter().try_for_each(|line| {
             let setting = line.setting()?;
             self.queue_setting(&name, &mut queue, &setting.key, &setting.value)
                 .map_err(|message| line.place.error(message))
         });
-        let read = if self.policy.queues.contains_key(name.as_str()) {
-            Err(section.place.error("it is defined twice"))
-        } else {
-            read
-        };
+        let faults = [
+            (named.is_none(), "this queue has no QUEUE_NAME"),
+            (!section.has_end, "this queue has no `End Queue`"),
+            (self.policy.queues.contains_key(name.as_str()), "it is defined twice"),
+        ];
+        let read =
+            faults.into_iter().find(|(holds, _)| *holds).map_or(read, |(_, fault)| Err(section.place.error(fault)));
         self.policy.queues.insert(name.into(), read.map(|()| queue).map_err(|error| error.to_string()));
-        Ok(())
     }
 
     fn queue_setting(&mut self, name: &str, queue: &mut Queue, key: &str, value: &str) -> Result<(), String> {
