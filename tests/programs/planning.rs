@@ -130,6 +130,19 @@ fn spans_forms_and_host_lists_place_all_or_nothing() {
 }
 
 #[test]
+fn a_narrow_part_after_many_general_ones_is_placed_on_a_large_farm() {
+    let hosts = (0..1000).map(|host| format!("h{host:04},8,{}\n", if host < 20 { "x" } else { "" })).join("");
+    let sandbox = Sandbox::with_hosts(&format!("host,ncpus,resources\n{hosts}"));
+    let jobs = [
+        format!("-R '{}160*{{x}}'", "5*{span[hosts=1]} + ".repeat(200)),
+        "-R '25*{span[ptile=5]} + 100*{select[x] span[ptile=5]}'".into(),
+    ];
+    for job in jobs {
+        assert!(plan_with(&sandbox, &[&job], &[])[0].starts_with("h0020:5 "), "{job:.40}");
+    }
+}
+
+#[test]
 fn two_databases_never_share_a_host_and_prefer_follows_one() {
     let one_host = Sandbox::with_hosts("host,ncpus\nh,8\n");
     assert_plan(
@@ -187,6 +200,8 @@ Begin Queue\nQUEUE_NAME = high\nPRIORITY = 90\nHOSTS = racka ~a2 b2+1\nUJOB_LIMI
 Begin Queue\nQUEUE_NAME = staff\nUSERS = admins\nmem = 20G\nEXCLUSIVE = CU[rack]\nEnd Queue
 Begin Queue\nQUEUE_NAME = broken\nQJOB_LIMT = 1\nEnd Queue
 Begin Queue\nQUEUE_NAME = endless
+Begin Queu\nQUEUE_NAME = slip\nEnd Queue
+QUEUE_NAME = headless\nEnd Queue
 Begin Queue\nQUEUE_NAME = any\nEXCLUSIVE = CU\nEnd Queue
 ";
 const HOSTS: &str = "Begin ComputeUnit\nNAME MEMBER TYPE\nracka (a[1-2]) rack\nrackb (b*) rack\nEnd ComputeUnit\n";
@@ -240,6 +255,7 @@ fn compute_units_are_chosen_as_asked() {
         ("-q any -n 8 -R cu[usablecuslots=3]", "a1:4 a2:1 b1:3"),
         ("-q any -n 9 -R cu[balance]", "a1:4 a2:1 b1:4"),
         ("-q any -R cu[pref=maxavail]", "b1:1"),
+        ("-q any -n 1,99 -R cu[pref=bestfit]", "a1:4 a2:3 b1:4 b2:4"),
         ("-q any -n 8 -R cu[pref=bestfit]", "b1:4 b2:4"),
     ] {
         assert_plan(&sandbox, &[case]);

@@ -27,7 +27,7 @@ pub use dictionary::Dictionary;
 pub use elims::ElimSettings;
 pub use host::{Host, HostIndex, HostName, HostNameError};
 pub use host_set::{HostSet, ones};
-pub use job::{JOB_ATTRIBUTES, JobId, JobRequest};
+pub use job::{Holding, JOB_ATTRIBUTES, JobId, JobRequest};
 pub use schema::{About, Better, HostModel, Kind, Resource, ResourceId, Schema, SchemaError, nearest};
 pub use snapshot::{Column, Roster, Snapshot};
 pub use units::{Units, megabytes_in, split_suffix};

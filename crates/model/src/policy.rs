@@ -1,15 +1,16 @@
 //! A site's rules for batch work, as plain values. Requirements in them are still text.
 
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 
 use crate::{Text, TimeWindows};
 
 /// Names of hosts, users, queues or projects, as LSF lists them: `all ~h3 rack1+2 gpu*`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct NameList(pub Vec<ListItem>);
 
 /// One word of a [`NameList`].
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ListItem {
     /// A name, a group, a pattern with `*`, `all`, `others` or `none`.
     pub name: Text,

@@ -21,6 +21,10 @@ pub enum Reason {
     NotAServer,
     /// The host is `unavail`.
     NoLoad,
+    /// The host's agent is not in touch with the scheduler.
+    Unreachable,
+    /// The host's agent runs only other users' jobs.
+    OtherUser,
     /// The host has this status, which is not `ok`.
     Closed(Text),
     /// The host is outside its dispatch window.
@@ -73,6 +77,8 @@ impl fmt::Display for Reason {
             Reason::NoLoad => "Load information unavailable",
             Reason::Closed(status) if status.starts_with("closed") => "Closed by LSF administrator",
             Reason::Closed(status) => return write!(f, "The host's status is {status}"),
+            Reason::Unreachable => "Unable to reach the host's agent",
+            Reason::OtherUser => "The host's agent does not run this user's jobs",
             Reason::HostWindow => "Closed by the host's dispatch windows",
             Reason::OtherType => "Not the same type as the submission host",
             Reason::QueueSelect => "Queue's resource requirements not satisfied",

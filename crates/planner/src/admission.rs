@@ -1,6 +1,9 @@
 //! Whether a queue takes a job, and what the job then asks for.
 
-use std::{ops::RangeInclusive, sync::Arc};
+use std::{
+    ops::RangeInclusive,
+    sync::{Arc, LazyLock},
+};
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -39,13 +42,22 @@ pub struct Admitted {
     /// What it asks for that is not applied.
     pub unapplied: Vec<&'static str>,
     pub(crate) user: Text,
-    pub(crate) project: Text,
+    /// Its own project, or the default one.
+    pub project: Text,
     /// For each alternative, the slots of each of its parts.
     pub(crate) slots: Vec<Vec<RangeInclusive<u32>>>,
     pub(crate) hosts: Option<NameList>,
     pub(crate) is_exclusive: bool,
-    pub(crate) run_limit: Option<u32>,
+    /// Its own run limit or its queue's, in seconds.
+    pub run_limit: Option<u32>,
     pub(crate) local_type: Option<Text>,
+}
+
+impl Admitted {
+    /// The fewest slots that its first alternative can start on.
+    pub fn fewest_slots(&self) -> u32 {
+        self.slots[0].iter().map(|slots| *slots.start()).sum()
+    }
 }
 
 /// A site's policy, with its requirements read. It never changes, so threads can share it.
@@ -100,6 +112,35 @@ impl Rules {
     pub(crate) fn queue(&self, name: &str) -> Result<&Queue, String> {
         let queue = self.policy.queues.get(name).ok_or_else(|| format!("{name}: No such queue"))?;
         queue.as_ref().map_err(|fault| format!("queue `{name}` is not usable: {fault}"))
+    }
+
+    /// A running job's queue may since have been removed.
+    pub(crate) fn queue_or_blank(&self, name: &str) -> &Queue {
+        static BLANK: LazyLock<Queue> = LazyLock::new(Queue::default);
+        self.queue(name).unwrap_or(&BLANK)
+    }
+
+    /// The site's policy.
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    /// A job that already runs under a combined requirement, if that can still be read.
+    pub(crate) fn resumed(&self, request: &JobRequest, requirement: &str) -> Option<Admitted> {
+        let combined = resreq::read(requirement, &self.context(None)).ok()?;
+        Some(Admitted {
+            queue: request.queues.first().cloned().unwrap_or_default(),
+            user: request.user.clone(),
+            project: request.project.clone().unwrap_or_default(),
+            slots: combined.forms().map(|(form, _)| form.parts().map(|_| 0..=u32::MAX).collect()).collect(),
+            is_exclusive: request.is_exclusive,
+            run_limit: request.run_limit,
+            hosts: None,
+            local_type: None,
+            warnings: Vec::new(),
+            unapplied: Vec::new(),
+            combined,
+        })
     }
 
     /// A job's strings and a queue's as one normalised requirement, and what is doubtful about it.

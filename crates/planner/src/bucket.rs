@@ -177,6 +177,10 @@ impl Claim {
 }
 
 impl Bucket {
+    pub fn user(&self) -> Option<&str> {
+        self.attributes[0].text()
+    }
+
     /// What the last of `shares` reserves: each claim, its host, and how many times over.
     #[inline]
     pub fn claims_of<'a>(&'a self, shares: &'a [Share]) -> impl Iterator<Item = (&'a Claim, &'a Share, i64)> {

@@ -13,7 +13,7 @@ use model::{
 use resreq::{Condition, Context, Form};
 use smallvec::SmallVec;
 
-use crate::{Admitted, BucketId, Refusal, Rules, amount::Amount, farm::names_hosts, world::World};
+use crate::{Admitted, BucketId, Refusal, Rules, amount::Amount, farm::check_names, world::World};
 
 use crate::{
     bucket::*,
@@ -54,12 +54,8 @@ impl Catalogue {
         if let Some(&id) = self.ids.get(&key) {
             return Ok(id);
         }
-        let (policy, queue) = (&rules.policy, rules.queue(&job.queue)?);
-        if let Some(unknown) =
-            job.hosts.iter().flat_map(|hosts| &hosts.0).find(|item| !names_hosts(item, policy, &world.view))
-        {
-            return Err(format!("{}: Bad host name, host group name or cluster name", unknown.name).into());
-        }
+        let (policy, queue) = (&rules.policy, rules.queue_or_blank(&job.queue));
+        job.hosts.iter().try_for_each(|hosts| check_names(hosts, policy, &world.view))?;
         let counters = self.counters_for(&key.names, rules, world);
         let (mut needs, mut ways) = (SmallVec::<[Need; 1]>::new(), SmallVec::new());
         for ((form, delay), slots) in job.combined.forms().zip(&job.slots) {

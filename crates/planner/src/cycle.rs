@@ -2,6 +2,7 @@
 
 use std::{
     cmp::Reverse,
+    ops::Bound,
     time::{Duration, Instant},
 };
 
@@ -19,15 +20,18 @@ use crate::{
     turns::Turns,
 };
 
+/// Too few to be worth waking other threads for.
+const FEW_BUCKETS: usize = 64;
+
 /// A bucket's place in the order of jobs: its queue's priority, then its first job. The least goes first.
 pub type Turn = (Reverse<i32>, JobId, BucketId);
 
 /// A matcher, and what it calls each need of the buckets that it answers.
 pub struct Matching {
-    matcher: Matcher,
-    needs: Vec<matcher::BucketId>,
+    pub matcher: Matcher,
+    pub needs: Vec<matcher::BucketId>,
     /// By bucket, in the order in which they were given: where its needs start.
-    starts: Vec<usize>,
+    pub starts: Vec<usize>,
 }
 
 /// Where a cycle's time went.
@@ -37,47 +41,80 @@ pub struct Timings {
     pub matching: Duration,
     /// Placing the jobs: on one.
     pub commit: Duration,
+    /// Whether it tried every bucket.
+    pub is_whole: bool,
 }
 
 impl Planner {
     /// Starts what can start, and returns those jobs in the order in which they were placed.
     ///
-    /// Unless there is new load or a job has been released, only the buckets with a new first job are tried.
+    /// All buckets are tried when there is new load. Otherwise it is those that a job's end may help, or that have a
+    /// new first job.
     pub fn cycle(&mut self, now: Now, workers: &Workers) -> Vec<JobId> {
+        let (mut started, has_freed) = (Vec::new(), std::mem::take(&mut self.has_freed));
+        self.timings = Timings::default();
+        match self.fresh.replace(Vec::new()) {
+            Some(_) if has_freed && self.retry(now, workers, &mut started) => started,
+            Some(mut buckets) if !has_freed => {
+                buckets.extend(self.fickle.iter().filter(|&&bucket| self.waiting_in(bucket) > 0));
+                buckets.sort_unstable();
+                buckets.dedup();
+                if buckets.is_empty() { started } else { self.try_some(&buckets, None, now, workers) }
+            }
+            _ => [started, self.try_all(now, workers)].concat(),
+        }
+    }
+
+    /// Whether a cycle now could start anything.
+    pub fn has_news(&self) -> bool {
+        self.has_freed || self.fresh.as_ref().is_none_or(|fresh| !fresh.is_empty())
+    }
+
+    fn try_all(&mut self, now: Now, workers: &Workers) -> Vec<JobId> {
+        let (start, buckets) = (Instant::now(), Vec::from_iter(self.buckets()));
+        self.take_stock(now);
+        (self.blocker, self.heads, self.timings.is_whole) = (None, None, true);
+        self.undecided.clear();
+        let kept = self.matcher.take().filter(|kept| kept.starts.len() == buckets.len());
+        let mut matching = kept.unwrap_or_else(|| self.matching(&buckets));
+        self.timings.matching += start.elapsed();
+        let started = self.match_and_commit(&buckets, &mut matching, None, now, workers);
+        self.matcher = Some(matching);
+        started
+    }
+
+    /// Tries these buckets' jobs, as far as they come before `horizon`.
+    pub(crate) fn try_some(
+        &mut self,
+        buckets: &[BucketId],
+        horizon: Option<Turn>,
+        now: Now,
+        workers: &Workers,
+    ) -> Vec<JobId> {
+        let workers = if buckets.len() < FEW_BUCKETS { &Workers::ALONE } else { workers };
+        self.match_and_commit(buckets, &mut self.matching(buckets), horizon, now, workers)
+    }
+
+    fn match_and_commit(
+        &mut self,
+        buckets: &[BucketId],
+        matching: &mut Matching,
+        horizon: Option<Turn>,
+        now: Now,
+        workers: &Workers,
+    ) -> Vec<JobId> {
         let start = Instant::now();
-        let is_whole = self.fresh.is_none();
-        let mut buckets = self
-            .fresh
-            .replace(Vec::new())
-            .unwrap_or_else(|| (0..self.catalogue.buckets.len() as u32).map(BucketId).collect());
-        let mut matching = if is_whole {
-            self.take_stock(now);
-            self.blocker = None;
-            self.undecided.clear();
-            self.matcher
-                .take()
-                .filter(|kept| kept.starts.len() == buckets.len())
-                .unwrap_or_else(|| self.matching(&buckets))
-        } else {
-            buckets.extend(self.fickle.iter().filter(|bucket| !self.waiting[bucket.0 as usize].is_empty()));
-            buckets.sort_unstable();
-            buckets.dedup();
-            self.matching(&buckets)
-        };
         let matches = matching.matcher.cycle(&self.world.view, workers);
         let mut candidates: Vec<_> =
             matching.needs.iter().map(|&need| Candidates::ranked(matches.hosts(need))).collect();
         let matched = Instant::now();
-        let started = self.commit(&buckets, &matching.starts, &mut candidates, now);
-        drop(candidates);
-        if is_whole {
-            self.matcher = Some(matching);
-        }
-        self.timings = Timings { matching: matched - start, commit: matched.elapsed() };
+        let started = self.commit(buckets, &matching.starts, &mut candidates, horizon, now);
+        self.timings.matching += matched - start;
+        self.timings.commit += matched.elapsed();
         started
     }
 
-    fn take_stock(&mut self, now: Now) {
+    pub(crate) fn take_stock(&mut self, now: Now) {
         let mut reliefs = Vec::new();
         let mut uses: ahash::AHashMap<_, _> =
             self.memory_uses.iter().map(|used| ((used.job, &used.host), Amount::of(used.megabytes))).collect();
@@ -125,8 +162,10 @@ impl Planner {
         queue.is_ok_and(|queue| queue.gate.windows.as_ref().is_none_or(|windows| windows.are_open(now.minute_of_week)))
     }
 
-    pub(crate) fn turn_of(&self, bucket: BucketId, skipped: usize) -> Option<Turn> {
-        Some((Reverse(self.bucket(bucket).priority), self.waiting[bucket.0 as usize].get(skipped)?.job, bucket))
+    /// The turn of a bucket's first job, or of its first after `job`.
+    pub(crate) fn turn_after(&self, bucket: BucketId, job: Option<JobId>) -> Option<Turn> {
+        let later = (job.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
+        Some((Reverse(self.bucket(bucket).priority), *self.waiting[bucket.0 as usize].range(later).next()?.0, bucket))
     }
 
     /// The one loop that every discipline is a setting of.
@@ -135,6 +174,7 @@ impl Planner {
         buckets: &[BucketId],
         starts: &[usize],
         candidates: &mut [Candidates],
+        horizon: Option<Turn>,
         now: Now,
     ) -> Vec<JobId> {
         // The jobs of a bucket with no host are not even looked at, unless they may hold others up.
@@ -146,15 +186,14 @@ impl Planner {
             .iter()
             .zip(starts)
             .filter(|&(&bucket, &start)| has_a_say(bucket, start) && self.is_queue_open(bucket, now));
-        let first_turn = |(&bucket, &start): (_, &usize)| Some((self.turn_of(bucket, 0)?, start as u32, 0u32));
+        let first_turn = |(&bucket, &start): (_, &usize)| Some((self.turn_after(bucket, None)?, start as u32));
         let mut turns = Turns::new(open.filter_map(first_turn).collect());
         let (mut started, mut idle) = (Vec::new(), None);
         self.world.spent.fill_with(Default::default);
-        while let Some((turn @ (_, job, id), start, skipped)) =
-            turns.pop().filter(|(turn, ..)| self.blocker.is_none_or(|blocker| *turn <= blocker))
+        while let Some((turn @ (_, job, id), start)) =
+            turns.pop().filter(|(turn, _)| self.blocker.or(horizon).is_none_or(|last| *turn <= last))
         {
-            let (bucket, waiting) = (self.catalogue.get(id), &mut self.waiting[id.0 as usize]);
-            let submitted = waiting[skipped as usize].submitted;
+            let (bucket, submitted) = (self.catalogue.get(id), self.waiting[id.0 as usize][&job]);
             let placed = place(
                 &mut self.world,
                 bucket,
@@ -162,14 +201,14 @@ impl Planner {
                 now.seconds.saturating_sub(submitted),
             );
             self.undecided.extend(matches!(placed, Err(Miss::Undecided)).then_some(id));
-            let skipped = match placed {
+            let goes_on = match placed {
                 Ok(shares) => {
-                    waiting.remove(skipped as usize);
                     self.world.post_labels(bucket, &shares, 1);
+                    self.changing(id, |planner| planner.waiting[id.0 as usize].remove(&job));
                     self.running.insert(job, Running { bucket: id, shares, submitted, started: now.seconds });
                     self.blocker.take_if(|blocker| *blocker == turn);
                     started.push(job);
-                    Some(skipped)
+                    true
                 }
                 Err(_) if self.discipline == Discipline::Fifo => {
                     let (world, sieve) = idle.get_or_insert_with(|| (self.world.idle(&self.rules), Sieve::default()));
@@ -178,14 +217,13 @@ impl Planner {
                     } else {
                         self.blocker
                     };
-                    None
+                    false
                 }
                 // The same job will not fit later in this cycle either, unless another's start can make it.
-                Err(_) => bucket.is_fickle().then_some(skipped + 1),
+                Err(_) => bucket.is_fickle(),
             };
-            if let Some(later) = skipped.and_then(|skipped| Some((self.turn_of(id, skipped as usize)?, start, skipped)))
-            {
-                turns.push(later);
+            if let Some(later) = goes_on.then(|| self.turn_after(id, Some(job))).flatten() {
+                turns.push((later, start));
             }
         }
         started

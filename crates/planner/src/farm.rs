@@ -121,7 +121,7 @@ impl Farm {
     }
 }
 
-fn members(names: &NameList, policy: &Policy, snapshot: &Snapshot) -> HostSet {
+pub fn members(names: &NameList, policy: &Policy, snapshot: &Snapshot) -> HostSet {
     let hosts_of = |is_excluded| {
         let mut hosts = HostSet::empty(snapshot.host_count());
         let items = names.0.iter().filter(|item| item.is_excluded == is_excluded);
@@ -137,8 +137,13 @@ fn members(names: &NameList, policy: &Policy, snapshot: &Snapshot) -> HostSet {
     left_out.complement(snapshot.host_count())
 }
 
+pub fn check_names(names: &NameList, policy: &Policy, snapshot: &Snapshot) -> Result<(), String> {
+    let unknown = names.0.iter().find(|item| !names_hosts(item, policy, snapshot));
+    unknown.map_or(Ok(()), |item| Err(format!("{}: Bad host name, host group name or cluster name", item.name)))
+}
+
 /// Whether it stands for a group, or for at least one host.
-pub fn names_hosts(item: &ListItem, policy: &Policy, snapshot: &Snapshot) -> bool {
+fn names_hosts(item: &ListItem, policy: &Policy, snapshot: &Snapshot) -> bool {
     policy.host_groups.contains_key(&item.name) || !item_members(item, policy, snapshot).is_empty()
 }
 

@@ -19,21 +19,29 @@ mod farm;
 mod need;
 mod place;
 mod reasons;
+mod retry;
 mod room;
+mod running;
+mod status;
 mod stock;
 mod turns;
 mod world;
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 pub use admission::{Admitted, Refusal, Rules};
 use ahash::AHashMap;
 use bucket::Bucket;
 use catalogue::Catalogue;
 pub use cycle::Timings;
-use model::{HostName, JobId, ResourceId, Snapshot};
+use model::{HostName, JobId, Snapshot, Text, reason::Reason};
 pub use reasons::Explainer;
-use world::{Share, Shares, World};
+use running::Running;
+pub use status::HostStatus;
+use world::World;
 
 /// The time, as the caller tells it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -68,18 +76,13 @@ pub struct MemoryUse {
     pub megabytes: f64,
 }
 
-#[derive(Clone, Copy, Debug)]
-struct Waiting {
-    job: JobId,
-    submitted: u64,
-}
-
-#[derive(Debug)]
-struct Running {
-    bucket: BucketId,
-    shares: Shares,
-    submitted: u64,
-    started: u64,
+/// What a host's agent and the administrator allow on it.
+#[derive(Clone, Debug, Default)]
+pub struct Access {
+    /// Why it takes no work, if it does not.
+    pub closure: Option<Reason>,
+    /// The only users whose jobs it runs, if not all.
+    pub users: Option<Arc<[Text]>>,
 }
 
 /// The waiting jobs, the ledger of the running ones, and the cycle that moves jobs from one to the other.
@@ -87,15 +90,21 @@ pub struct Planner {
     rules: Arc<Rules>,
     discipline: Discipline,
     catalogue: Catalogue,
-    /// By bucket, in job order.
-    waiting: Vec<VecDeque<Waiting>>,
+    /// By bucket: each job, and when it was submitted.
+    waiting: Vec<BTreeMap<JobId, u64>>,
     running: AHashMap<JobId, Running>,
+    /// The names of all a running job's hosts, while any has left the cluster.
+    absent_hosts: AHashMap<JobId, Vec<Text>>,
     world: World,
     memory_uses: Vec<MemoryUse>,
     /// The matcher of all the buckets that there were at the last whole cycle.
     matcher: Option<cycle::Matching>,
-    /// The buckets to try in the next cycle, unless load or a release has made all worth trying.
+    /// The buckets to try in the next cycle, unless new load has made all worth trying.
     fresh: Option<Vec<BucketId>>,
+    has_freed: bool,
+    /// The first turn of each bucket that is not hopeless, kept only between whole cycles.
+    heads: Option<BTreeSet<cycle::Turn>>,
+    is_hopeless: AHashMap<BucketId, bool>,
     /// Under `fifo`, the job that the others wait behind.
     blocker: Option<cycle::Turn>,
     /// The buckets that another job's start can make fit, which every cycle tries.
@@ -122,6 +131,10 @@ impl Planner {
             memory_uses,
             matcher: None,
             fresh: None,
+            has_freed: false,
+            heads: None,
+            is_hopeless: AHashMap::new(),
+            absent_hosts: AHashMap::new(),
             blocker: None,
             fickle: Vec::new(),
             undecided: Default::default(),
@@ -140,7 +153,7 @@ impl Planner {
         let id = self.catalogue.bucket_for(job, &self.rules, &mut self.world)?;
         if id.0 as usize == self.waiting.len() {
             let bucket = self.catalogue.get(id);
-            self.waiting.push(VecDeque::new());
+            self.waiting.push(BTreeMap::new());
             self.fickle.extend(bucket.is_fickle().then_some(id));
             self.has_timed_claims |=
                 bucket.needs.iter().flat_map(|need| &need.choices).flatten().any(|claim| !claim.phases.is_empty());
@@ -152,18 +165,20 @@ impl Planner {
 
     /// Adds a job to those that wait.
     pub fn submit(&mut self, job: JobId, bucket: BucketId, now: Now) {
-        self.enqueue(bucket, Waiting { job, submitted: now.seconds });
+        self.enqueue(job, bucket, now.seconds);
     }
 
-    fn enqueue(&mut self, bucket: BucketId, waiting: Waiting) {
-        let queue = &mut self.waiting[bucket.0 as usize];
+    fn enqueue(&mut self, job: JobId, bucket: BucketId, submitted: u64) {
         // Behind a job that did not fit there is nothing new to try.
-        self.fresh.iter_mut().filter(|_| queue.is_empty()).for_each(|fresh| fresh.push(bucket));
-        let is_last = queue.back().is_none_or(|last| last.job < waiting.job);
-        queue.insert(
-            if is_last { queue.len() } else { queue.partition_point(|other| other.job < waiting.job) },
-            waiting,
-        );
+        let is_first = self.waiting[bucket.0 as usize].first_key_value().is_none_or(|(first, _)| job < *first);
+        self.fresh.iter_mut().filter(|_| is_first).for_each(|fresh| fresh.push(bucket));
+        self.changing(bucket, |planner| planner.waiting[bucket.0 as usize].insert(job, submitted));
+    }
+
+    /// Takes a job from those that wait, and says whether it was there.
+    pub fn withdraw(&mut self, job: JobId, bucket: BucketId) -> bool {
+        self.has_freed |= self.blocker.is_some();
+        self.changing(bucket, |planner| planner.waiting[bucket.0 as usize].remove(&job).is_some())
     }
 
     /// Takes newer load, which must have the schema of the rules, and the jobs' use of memory at the same moment.
@@ -173,65 +188,25 @@ impl Planner {
             let old = std::mem::replace(&mut self.world, moved).reported.roster;
             self.catalogue.forget_verdicts(&self.rules, &self.world);
             self.matcher = None;
-            self.fickle =
-                (0..self.waiting.len() as u32).map(BucketId).filter(|&id| self.bucket(id).is_fickle()).collect();
-            for Running { bucket, shares, .. } in self.running.values_mut() {
-                // A share on a host that has left still counts against limits, until its job ends.
-                shares.iter_mut().for_each(|share| {
-                    share.host = share.host.and_then(|host| snapshot.roster.find(old.names[host.index()].as_str()))
-                });
-                self.world.post_job(self.catalogue.get(*bucket), shares, 1);
-            }
+            self.fickle = self.buckets().filter(|&id| self.bucket(id).is_fickle()).collect();
+            self.is_hopeless.clear();
+            self.resettle(&old);
         }
         self.world.reported.load.clone_from(&snapshot.load);
         self.world.reported.strings.catch_up(&snapshot.strings);
         (self.memory_uses, self.fresh) = (memory_uses, None);
     }
 
-    /// Frees all that a job holds. Nothing else does, not even the end of its run limit.
-    pub fn release(&mut self, job: JobId) {
-        self.take_back(job);
+    /// Says which hosts take work, and whose. Say it again whenever the roster has changed.
+    pub fn set_access(&mut self, access_of: impl Fn(&HostName) -> Access) {
+        self.world.access = self.world.reported.roster.names.iter().map(access_of).collect();
+        (self.fresh, self.heads) = (None, None);
+        self.is_hopeless.clear();
     }
 
-    /// Frees all that a job holds, and lets it wait again in its old place.
-    pub fn requeue(&mut self, job: JobId) {
-        if let Some(Running { bucket, submitted, .. }) = self.take_back(job) {
-            self.enqueue(bucket, Waiting { job, submitted });
-        }
-    }
-
-    fn take_back(&mut self, job: JobId) -> Option<Running> {
-        let running = self.running.remove(&job)?;
-        self.world.post_job(self.catalogue.get(running.bucket), &running.shares, -1);
-        self.fresh = None;
-        Some(running)
-    }
-
-    /// A running job's hosts, in the order in which they were taken, and its slots on each.
-    pub fn hosts_of(&self, job: JobId) -> Option<Vec<(&HostName, u32)>> {
-        let mut hosts = indexmap::IndexMap::<_, u32>::new();
-        for &Share { host, tasks, .. } in self.running.get(&job)?.shares.iter().filter(|share| share.tasks > 0) {
-            host.into_iter().for_each(|host| *hosts.entry(self.world.view.name(host)).or_default() += tasks);
-        }
-        Some(hosts.into_iter().collect())
-    }
-
-    /// All that a running job reserved at its start, by resource.
-    pub fn reserved_by(&self, job: JobId) -> Vec<(ResourceId, f64)> {
-        let mut totals = indexmap::IndexMap::<_, f64>::new();
-        for Running { bucket, shares, .. } in self.running.get(&job).into_iter() {
-            for (claim, _, times) in
-                (0..shares.len()).flat_map(|index| self.catalogue.get(*bucket).claims_of(&shares[..=index]))
-            {
-                *totals.entry(claim.resource).or_default() += (claim.peak * times).get();
-            }
-        }
-        totals.into_iter().collect()
-    }
-
-    /// Whether the ledger holds nothing at all.
-    pub fn is_ledger_empty(&self) -> bool {
-        self.world.is_empty()
+    /// Takes over the labels that `prefer` goes by from the planner that this one replaces.
+    pub fn succeed(&mut self, earlier: &Planner) {
+        self.world.remember_labels(&earlier.world);
     }
 
     fn bucket(&self, id: BucketId) -> &Bucket {

@@ -57,7 +57,7 @@ pub fn compile(
     rules: &Rules,
     world: &mut World,
 ) -> Result<Need, Refusal> {
-    let (schema, queue) = (&*rules.schema, rules.queue(&job.queue)?);
+    let (schema, queue) = (&*rules.schema, rules.queue_or_blank(&job.queue));
     let local_type =
         job.local_type.clone().map(|host_type| Condition::text("type", Comparison::Equal, Literal::Text(host_type)));
     let queue_select = queue

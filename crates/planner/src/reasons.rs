@@ -91,9 +91,15 @@ impl Tally {
     }
 
     /// Counts the hosts that have no room for a part, and gives the room on the others.
-    fn rooms(&mut self, world: &World, bucket: &Bucket, index: usize, hosts: &HostSet) -> Vec<(HostIndex, u32)> {
+    fn rooms(
+        &mut self,
+        worlds @ [world, _]: [&World; 2],
+        bucket: &Bucket,
+        index: usize,
+        hosts: &HostSet,
+    ) -> Vec<(HostIndex, u32)> {
         let room = |host| {
-            let room = best_room(world, bucket, index, host)
+            let room = best_room(worlds, bucket, index, host)
                 .map_err(|obstacle| describe(obstacle, world, bucket, index, host));
             Some((host, room.map_err(|(reason, shortfall)| self.add(reason, world.is_idle, 1, shortfall)).ok()?))
         };
@@ -147,8 +153,8 @@ impl Explainer<'_> {
             is_lasting,
             shortfall,
         });
-        let first = self.planner.waiting[id.0 as usize].front();
-        let waited = first.map_or(0, |job| self.now.seconds.saturating_sub(job.submitted));
+        let first = self.planner.waiting[id.0 as usize].first_key_value();
+        let waited = first.map_or(0, |(_, &submitted)| self.now.seconds.saturating_sub(submitted));
         let delays = bucket.ways.iter().map(|way| way.delay_seconds).filter(|_| !can_never_run);
         let next_alternative = delays.filter(|&delay| delay > waited).min().map(|delay| delay / 60);
         Pending {
@@ -162,7 +168,9 @@ impl Explainer<'_> {
     pub fn hosts_with_room(&self, id: BucketId) -> HostSet {
         let (world, bucket) = (&self.planner.world, self.planner.bucket(id));
         let mut hosts = HostSet::empty(world.hosts.len());
-        let has_room = |&host: &HostIndex| matches!(best_room(world, bucket, 0, host), Ok(_) | Err(Obstacle::Closed));
+        let has_room = |&host: &HostIndex| {
+            matches!(best_room([world, &self.idle], bucket, 0, host), Ok(_) | Err(Obstacle::Closed))
+        };
         world.view.hosts().filter(has_room).for_each(|host| hosts.insert(host));
         hosts
     }
@@ -208,7 +216,7 @@ impl Explainer<'_> {
                 hosts = tally.keep(hosts, &large, reason, true);
             }
         }
-        let rooms = tally.rooms(&self.idle, bucket, index, &hosts);
+        let rooms = tally.rooms([&self.idle; 2], bucket, index, &hosts);
         if can_never_run {
             return (tally, rooms);
         }
@@ -217,21 +225,32 @@ impl Explainer<'_> {
         for (term, reason) in passing {
             hosts = tally.keep(hosts, self.sieve.passing(term, world, rules), reason, false);
         }
-        let rooms = tally.rooms(world, bucket, index, &hosts);
+        let rooms = tally.rooms([world, &self.idle], bucket, index, &hosts);
         (tally, rooms)
     }
 }
 
-fn probe(bucket: &Bucket, need: usize, choice: usize, host: Option<HostIndex>) -> [Share; 1] {
-    [Share { host, tasks: 1, need: need as u32, choice: choice as u16, is_exclusive: bucket.is_exclusive }]
-}
-
-/// The room under the first branch of the rusage that has any, or else the first's obstacle.
-fn best_room<'a>(world: &World, bucket: &'a Bucket, index: usize, host: HostIndex) -> Result<u32, Obstacle<'a>> {
+/// The room under the first branch of the rusage that has any, or else the obstacle of the first that would have some
+/// if the host were idle.
+fn best_room<'a>(
+    [world, idle]: [&World; 2],
+    bucket: &'a Bucket,
+    index: usize,
+    host: HostIndex,
+) -> Result<u32, Obstacle<'a>> {
     let need = &bucket.needs[index];
-    let room =
-        |choice| world.room(bucket, &probe(bucket, index, choice, Some(host)), host, world.fewest_on(need, host));
-    (0..need.choices.len()).map(room).find_or_first(Result::is_ok).unwrap_or(Err(Obstacle::Closed))
+    let room = |world: &World, choice| {
+        let share = Share {
+            host: Some(host),
+            tasks: 1,
+            need: index as u32,
+            choice: choice as u16,
+            is_exclusive: bucket.is_exclusive,
+        };
+        world.room(bucket, &[share], host, world.fewest_on(need, host))
+    };
+    let possible = (0..need.choices.len()).filter(|&choice| need.choices.len() == 1 || room(idle, choice).is_ok());
+    possible.map(|choice| room(world, choice)).find_or_first(Result::is_ok).unwrap_or_else(|| room(world, 0))
 }
 
 /// What hosts that would each do for a part lack together: in what they share, or in how they lie.
@@ -308,12 +327,15 @@ fn describe(
                 Counted::Jobs => Unit::Count("job".into()),
                 Counted::Resource(id) => unit(id),
             };
-            return (Reason::Limit(counter.name.clone()), short(needed.get(), free.get(), unit));
+            let is_whole = among == Among::All && matches!(counter.counted, Counted::Slots);
+            let needed = if is_whole { f64::from(*need.slots.start()) } else { needed.get() };
+            return (Reason::Limit(counter.name.clone()), short(needed, free.get(), unit));
         }
         Obstacle::Closed => world.closures.get(&host).cloned().unwrap_or(Reason::NoLoad),
         Obstacle::NotListed => Reason::NotAsked,
         Obstacle::Select => Reason::Select,
         Obstacle::NoComputeUnit => Reason::NoComputeUnit,
+        Obstacle::OtherUser => Reason::OtherUser,
         Obstacle::NotAccepted => Reason::NotAccepted,
         Obstacle::RunsExclusiveJob => Reason::RunsExclusiveJob,
         Obstacle::NotEmpty => Reason::NotEmpty,

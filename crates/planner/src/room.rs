@@ -13,6 +13,7 @@ use crate::{
 #[derive(Clone, Copy)]
 pub enum Obstacle<'a> {
     Closed,
+    OtherUser,
     NotListed,
     Select,
     NoComputeUnit,
@@ -64,6 +65,11 @@ impl World {
         let (need, require) =
             (&bucket.needs[share.need as usize], |holds: bool, obstacle| if holds { Ok(()) } else { Err(obstacle) });
         require(state.is_open, Obstacle::Closed)?;
+        let users = self.access.get(host.index()).and_then(|access| access.users.as_ref());
+        require(
+            users.is_none_or(|users| users.iter().any(|user| Some(user.as_str()) == bucket.user())),
+            Obstacle::OtherUser,
+        )?;
         require(
             bucket.lists.iter().flatten().all(|&list| self.farm.list(list).hosts.contains(host)),
             Obstacle::NotListed,

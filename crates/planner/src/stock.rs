@@ -77,6 +77,12 @@ impl Stock {
         account.limit - account.reserved
     }
 
+    /// What running jobs hold now of the host's own, or of its pool.
+    pub fn held(&self, host: HostIndex) -> Amount {
+        let account = &self.accounts[self.account(host)];
+        account.reserved - account.ended
+    }
+
     /// The value that a select sees.
     #[inline]
     pub fn level(&self, account: usize) -> f64 {

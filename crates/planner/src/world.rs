@@ -10,7 +10,7 @@ use model::{
 use smallvec::SmallVec;
 
 use crate::{
-    Now, Rules,
+    Access, Now, Rules,
     amount::Amount,
     bucket::{Bucket, Counted, Counter, CounterHosts},
     farm::Farm,
@@ -62,6 +62,8 @@ pub struct World {
     /// The same less the reservations. Every resource that can be reserved is dynamic here.
     pub view: Snapshot,
     pub hosts: Vec<HostState>,
+    /// By host, or empty where all are open to everyone.
+    pub access: Vec<Access>,
     /// Why each closed host is.
     pub closures: AHashMap<HostIndex, Reason>,
     /// By resource, for those that some bucket reserves.
@@ -94,6 +96,7 @@ impl World {
             no_buckets: Buckets::new(roster.schema.clone(), rules.units),
             view: Snapshot { roster, ..snapshot.clone() },
             hosts: vec![HostState::default(); snapshot.host_count()],
+            access: Vec::new(),
             closures: AHashMap::new(),
             stocks: (0..resources).map(|_| None).collect(),
             watched: earlier.map_or(vec![false; resources], |earlier| earlier.watched.clone()),
@@ -104,14 +107,7 @@ impl World {
             is_view_stale: false,
         };
         earlier.iter().flat_map(|earlier| &earlier.stocks).flatten().for_each(|stock| world.stock_up(stock.resource));
-        let latest = earlier.iter().flat_map(|earlier| {
-            earlier.residents.iter().map(|((host, label), (value, _))| (earlier.view.name(*host), label, value))
-        });
-        world.residents = latest
-            .filter_map(|(host, label, value)| {
-                Some(((snapshot.roster.find(host.as_str())?, label.clone()), (value.clone(), 0)))
-            })
-            .collect();
+        earlier.into_iter().for_each(|earlier| world.remember_labels(earlier));
         let read_by_hosts: Vec<_> = world
             .farm
             .policies
@@ -124,6 +120,15 @@ impl World {
         world
     }
 
+    /// Copies each host's latest labels, but not who holds them.
+    pub fn remember_labels(&mut self, earlier: &World) {
+        for ((host, label), (value, _)) in &earlier.residents {
+            if let Some(host) = self.view.roster.find(earlier.view.name(*host).as_str()) {
+                self.residents.entry((host, label.clone())).or_insert_with(|| (value.clone(), 0));
+            }
+        }
+    }
+
     pub fn idle(&self, rules: &Rules) -> World {
         let mut idle = World::new(rules, &self.reported, Some(self));
         for (state, host) in idle.hosts.iter_mut().zip(self.reported.hosts()) {
@@ -131,7 +136,7 @@ impl World {
         }
         idle.closures.retain(|_, reason| *reason == Reason::NotAServer);
         idle.stocks.iter_mut().flatten().for_each(|stock| stock.fill_to_capacity(&self.reported));
-        World { is_idle: true, ..idle }
+        World { is_idle: true, access: self.access.clone(), ..idle }
     }
 
     pub fn watch(&mut self, resource: ResourceId) {
@@ -204,6 +209,10 @@ impl World {
                     .find(|(_, test)| test.passes(view, host))
                     .map(|(index, _)| Reason::Threshold(index.clone())),
                 None => None,
+            };
+            let closure = match closure {
+                Some(Reason::NotAServer | Reason::NoLoad) => closure,
+                _ => self.access.get(host.index()).and_then(|access| access.closure.clone()).or(closure),
             };
             (state.is_open, state.is_changed) = (closure.is_none(), false);
             self.closures.extend(closure.map(|reason| (host, reason)));

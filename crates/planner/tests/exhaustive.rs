@@ -38,7 +38,13 @@ struct Part {
 impl Part {
     fn random(rng: &mut Rng) -> Self {
         let sections = ["", "", "span[hosts=1]", "span[ptile=2]", "span[stripe=1]", "same[rack]", "cu[maxcus=1]"];
-        let more = ["cu[usablecuslots=2] span[ptile=2]", "resident[db=a]", "resident[db=b]"];
+        let more = [
+            "cu[usablecuslots=2] span[ptile=2]",
+            "cu[type=rack] span[hosts=1]",
+            "cu[pref=bestfit] span[ptile=2]",
+            "resident[db=a]",
+            "resident[db=b]",
+        ];
         Part {
             slots: rng.u32(1..5),
             barred: rng.usize(..2 * HOSTS),
@@ -61,8 +67,8 @@ impl Part {
             let is_tiled =
                 tasks.iter().all(|&tasks| tasks <= 2) && used.clone().filter(|&&tasks| tasks == 1).count() < 2;
             let lies_right = match self.section {
-                "span[hosts=1]" => used.count() == 1,
-                "span[ptile=2]" => is_tiled,
+                "span[hosts=1]" | "cu[type=rack] span[hosts=1]" => used.count() == 1,
+                "span[ptile=2]" | "cu[pref=bestfit] span[ptile=2]" => is_tiled,
                 "span[stripe=1]" => tasks.iter().all(|&tasks| tasks <= 1),
                 "same[rack]" | "cu[maxcus=1]" => racks.contains(&0),
                 "cu[usablecuslots=2] span[ptile=2]" => is_tiled && !racks.contains(&1),

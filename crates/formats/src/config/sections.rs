@@ -19,8 +19,8 @@ pub struct Section {
     pub name: String,
     pub place: Place,
     pub lines: Vec<Line>,
-    /// Only a queue can be without: that is the queue's own fault, and no other's.
-    pub has_end: bool,
+    /// Whether it has its Begin and End. Only a queue can be without: that is the queue's own fault, and no other's.
+    pub is_framed: bool,
 }
 
 /// One `KEY = value`.
@@ -97,10 +97,21 @@ pub fn sections(file: &TextFile) -> Result<Vec<Section>, Error> {
         sections.extend(open.take_if(|section| section.name == "QUEUE" && matches!(words[..], ["BEGIN", _])));
         match (&words[..], &mut open) {
             (["BEGIN", name], None) => {
-                open = Some(Section { name: name.to_string(), place: line.place, lines: Vec::new(), has_end: false })
+                open = Some(Section { name: name.to_string(), place: line.place, lines: Vec::new(), is_framed: false })
             }
             (["END", name], Some(section)) if *name == section.name => {
-                sections.extend(open.take().map(|section| Section { has_end: true, ..section }))
+                sections.extend(open.take().map(|section| Section { is_framed: true, ..section }))
+            }
+            (["END", name], Some(section)) if [name, section.name.as_str()].contains(&"QUEUE") => {
+                sections.extend(open.take().map(|section| Section { name: "QUEUE".into(), ..section }))
+            }
+            ([first, ..], None) if first.starts_with("QUEUE_NAME") => {
+                open = Some(Section {
+                    name: String::new(),
+                    place: line.place.clone(),
+                    lines: vec![line],
+                    is_framed: false,
+                })
             }
             (["BEGIN" | "END", _], Some(section)) => {
                 return Err(line

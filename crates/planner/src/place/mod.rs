@@ -74,15 +74,18 @@ impl Placer<'_> {
         if way.same.is_empty() {
             return self.or_undo(|placer| way.needs.clone().all(|need| placer.part(need, &mut candidates[need])))
                 || (way.is_entangled
-                    && self.search(way, &way.needs.clone().map(|need| candidates[need].all().to_vec()).collect_vec()));
+                    && self.search(way, way.needs.clone().map(|need| candidates[need].all().to_vec()).collect()));
         }
         let mut groups = way.needs.clone().map(|need| self.grouped(&way.same, candidates[need].all())).collect_vec();
         groups[0].keys().cloned().collect_vec().into_iter().any(|values| {
             let hosts = groups.iter_mut().map(|groups| groups.swap_remove(&values).unwrap_or_default()).collect_vec();
-            let mut parts = way.needs.clone().zip(&hosts);
-            self.or_undo(|placer| parts.all(|(need, hosts)| placer.part(need, &mut Candidates::listed(hosts.clone()))))
-                || self.search(way, &hosts)
+            self.best_first(way, &hosts) || self.search(way, hosts)
         })
+    }
+
+    fn best_first(&mut self, way: &Way, hosts: &[Vec<HostIndex>]) -> bool {
+        let mut parts = way.needs.clone().zip(hosts);
+        self.or_undo(|placer| parts.all(|(need, hosts)| placer.part(need, &mut Candidates::listed(hosts.clone()))))
     }
 
     /// Hosts with free slots by their values of `resources`, each group where its best host stood.
@@ -116,7 +119,7 @@ impl Placer<'_> {
         let need = &self.bucket.needs[self.need];
         match &need.units {
             None => self.exactly(candidates, need.slots.clone()),
-            Some((kind, wanted)) => self.or_undo(|placer| placer.compute_units(*kind, wanted, candidates.all())),
+            Some((kind, wanted)) => self.compute_units(*kind, wanted, candidates.all()),
         }
     }
 

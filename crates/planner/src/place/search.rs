@@ -35,10 +35,20 @@ struct Progress<'a> {
 
 impl Placer<'_> {
     /// Places the way's parts, each on its own list of hosts, if that can be done and the steps last.
-    pub(super) fn search(&mut self, way: &Way, hosts: &[Vec<HostIndex>]) -> bool {
+    pub(super) fn search(&mut self, way: &Way, mut hosts: Vec<Vec<HostIndex>>) -> bool {
+        // Each part looks first at the hosts that the fewest later parts could use, which is usually all that it takes.
+        let mut wanted = AHashMap::<HostIndex, u32>::new();
+        for (need, hosts) in way.needs.clone().zip(&mut hosts).rev() {
+            hosts.sort_by_cached_key(|host| wanted.get(host).copied());
+            (self.need, self.choice) = (need, 0);
+            hosts.iter().filter(|&&host| self.room(host) > 0).for_each(|&host| *wanted.entry(host).or_default() += 1);
+        }
+        if hosts.len() > 1 && self.best_first(way, &hosts) {
+            return true;
+        }
         self.steps_left += STEPS.1 * hosts.iter().map(|hosts| hosts.len() as i64).sum::<i64>();
         let mut options = Vec::new();
-        for (index, hosts) in way.needs.clone().zip(hosts) {
+        for (index, hosts) in way.needs.clone().zip(&hosts) {
             let (need, mut viable) = (&self.bucket.needs[index], Vec::new());
             let groups = self.world.grouped(&need.same, hosts.iter().copied(), |host| *host);
             // A part that may have no slots needs no host.
@@ -97,7 +107,7 @@ impl Placer<'_> {
             };
             demands.push(Demand { slots, rooms: rooms.into_iter().map(useful).collect() });
         }
-        share_out(&demands, |host| self.world.hosts[host.index()].free()).map(Guide::from)
+        share_out(&demands, &mut self.steps_left, |host| self.world.hosts[host.index()].free()).map(Guide::from)
     }
 
     /// Finishes the part and those after it. A job may have more hosts than a thread's stack has room for calls.

@@ -71,7 +71,7 @@ impl Reader<'_> {
         });
         let faults = [
             (named.is_none(), "this queue has no QUEUE_NAME"),
-            (!section.has_end, "this queue has no `End Queue`"),
+            (!section.is_framed, "this queue lacks its `Begin Queue` or `End Queue`"),
             (self.policy.queues.contains_key(name.as_str()), "it is defined twice"),
         ];
         let read =

@@ -1,0 +1,71 @@
+//! The planner as it stands, for showing.
+
+use matcher::Matches;
+use model::{HostIndex, ResourceId, Snapshot, reason::Reason};
+
+use crate::{BucketId, Planner};
+
+/// One host in the ledger.
+pub struct HostStatus<'a> {
+    /// Why it takes no work, if it does not.
+    pub closure: Option<&'a Reason>,
+    /// Its slots.
+    pub slots: u32,
+    /// Those that are taken.
+    pub used: u32,
+    /// Its `JL/U`.
+    pub slots_per_user: Option<u32>,
+    /// Whether an exclusive job has it.
+    pub is_locked: bool,
+    /// What is reserved on it, or in a pool that it shares.
+    pub reserved: Vec<(ResourceId, f64)>,
+}
+
+impl Planner {
+    /// The cluster as it was last observed.
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.world.reported
+    }
+
+    /// What the ledger holds of one of the snapshot's hosts.
+    pub fn host_status(&self, host: HostIndex) -> HostStatus<'_> {
+        let (world, state) = (&self.world, self.world.hosts[host.index()]);
+        let reserved = world.stocks.iter().flatten().map(|stock| (stock.resource, stock.held(host).get()));
+        let rule = world.farm.rules[host.index()].map(|rule| &self.rules.policy.host_rules[rule].1);
+        HostStatus {
+            closure: world.closures.get(&host),
+            slots: state.slots,
+            used: state.foreign + state.used,
+            slots_per_user: rule.and_then(|rule| rule.slots_per_user),
+            is_locked: state.locks > 0,
+            reserved: reserved.filter(|(_, amount)| *amount != 0.0).collect(),
+        }
+    }
+
+    /// The hosts that a list names, or the first of its words that names none.
+    pub fn hosts_named(&self, names: &model::policy::NameList) -> Result<model::HostSet, crate::Refusal> {
+        crate::farm::check_names(names, &self.rules.policy, &self.world.view)?;
+        Ok(crate::farm::members(names, &self.rules.policy, &self.world.view))
+    }
+
+    /// Every bucket that has been made.
+    pub fn buckets(&self) -> impl ExactSizeIterator<Item = BucketId> + use<> {
+        (0..self.waiting.len() as u32).map(BucketId)
+    }
+
+    /// How many of a bucket's jobs wait.
+    pub fn waiting_in(&self, bucket: BucketId) -> usize {
+        self.waiting[bucket.0 as usize].len()
+    }
+
+    /// What the last whole cycle found.
+    pub fn matches(&self) -> Option<Matches<'_>> {
+        Some(self.matcher.as_ref()?.matcher.matches())
+    }
+
+    /// The hosts with a free slot that passed a bucket's select in the last whole cycle, if the bucket was there.
+    pub fn matching_hosts(&self, bucket: BucketId) -> Option<usize> {
+        let matching = self.matcher.as_ref()?;
+        Some(matching.matcher.matches().count(matching.needs[*matching.starts.get(bucket.0 as usize)?]))
+    }
+}
