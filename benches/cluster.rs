@@ -232,6 +232,10 @@ impl rpc::Master for Discard {
         Ok(Discard)
     }
 
+    async fn scheduler(&self, _: &rpc::Peer, _: Option<&str>) -> Result<tokio::net::UnixStream, rpc::Error> {
+        Err(rpc::Error("a bare server has no scheduler".into()))
+    }
+
     fn refused(&self, _: SocketAddr, _: &rpc::Error) {}
 }
 

@@ -46,7 +46,7 @@ impl Case {
                 format!("-R '{request}' -R rusage[mem=4000] -P p{} -W {} {options}", index % 20, 10 + index % 3 * 20);
             planner
                 .bucket_for(
-                    &rules.admit(&Submission::from_line(&line, Units::default()).unwrap().request, None).unwrap(),
+                    &rules.admit(&Submission::from_line(&line, Units::default()).unwrap().spec.request, None).unwrap(),
                 )
                 .unwrap()
         };

@@ -1,13 +1,14 @@
 //! `lim-agent`: publishes a host's load and resources, or a whole inventory, into the shared tables.
 
 mod elim;
+mod executor;
 mod import;
 mod master;
 mod member;
 mod probe;
 mod run;
 mod sampler;
-mod socket;
+mod supervisor;
 
 use std::process::ExitCode;
 
@@ -29,12 +30,15 @@ enum Command {
     Run(run::Arguments),
     /// Build tables from CSV, TSV, or saved output of lsinfo, lshosts, lsload and bhosts
     Import(import::Arguments),
+    #[command(hide = true)]
+    Supervise { socket: std::path::PathBuf },
 }
 
 fn main() -> ExitCode {
     let Arguments { cluster, command } = Arguments::parse();
-    cli::finish(cluster.resolve().and_then(|cluster| match command {
-        Command::Run(arguments) => run::run(cluster, arguments),
-        Command::Import(arguments) => import::run(&cluster, &arguments),
-    }))
+    cli::finish(match command {
+        Command::Run(arguments) => cluster.resolve().and_then(|cluster| run::run(cluster, arguments)),
+        Command::Import(arguments) => cluster.resolve().and_then(|cluster| import::run(&cluster, &arguments)),
+        Command::Supervise { socket } => supervisor::run(socket),
+    })
 }

@@ -6,15 +6,21 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use cli::Cluster;
+use cli::{Cluster, Socket};
 use crossbeam::channel::Sender;
 use formats::config::{AgentSettings, Site};
 use model::HostName;
 use rpc::{Assignment, ClientIdentity, Encoded, Link, LocalAgent, Report, SnapshotSource, Target};
-use tokio::sync::watch;
+use tokio::{
+    net::UnixListener,
+    sync::{Semaphore, watch},
+};
 use tokio_stream::{StreamExt, wrappers::WatchStream};
 
-use crate::{run::Role, socket::Socket};
+use crate::{
+    executor::{Executor, Route},
+    run::Role,
+};
 
 /// The configuration as this host needs it.
 #[derive(Clone)]
@@ -34,10 +40,11 @@ impl Setup {
 pub struct Member {
     setup: Arc<Mutex<Setup>>,
     reports: watch::Sender<Option<Report>>,
-    socket: Socket<Relay>,
+    sockets: [Socket; 2],
+    executor: Executor,
 }
 
-struct Relay(Link);
+struct Relay(Arc<Link>);
 
 impl SnapshotSource for Relay {
     async fn snapshot(&self) -> Result<Encoded, rpc::Error> {
@@ -64,6 +71,21 @@ fn identity(file: &std::path::Path, host: &HostName, master: &HostName) -> Resul
     Ok(ClientIdentity::read(file)?)
 }
 
+/// Joins each caller to the scheduler, under the name that the kernel gives for it.
+async fn carry_commands(listener: UnixListener, link: Arc<Link>) {
+    // The other streams are the agent's own.
+    let seats = Arc::new(Semaphore::new(rpc::MOST_STREAMS as usize - 8));
+    while let Ok(seat) = seats.clone().acquire_owned().await {
+        let ((stream, uid), link) = (rpc::accept(&listener).await, link.clone());
+        tokio::spawn(async move {
+            let user = tokio::task::spawn_blocking(move || if uid == 0 { "root".into() } else { cli::user_name(uid) })
+                .await
+                .ok()?;
+            link.tunnel(Some(&user), stream).await.ok().map(|()| drop(seat))
+        });
+    }
+}
+
 impl Member {
     pub fn start(cluster: Cluster, host: HostName, interval: Duration, assign: Sender<Assignment>) -> Result<Self> {
         let setup = Setup::of(cluster.site.unwrap_or_default())?;
@@ -73,7 +95,9 @@ impl Member {
         identity(&file, &host, &setup.master)?;
 
         let (setup, relay, (reports, latest)) =
-            (Arc::new(Mutex::new(setup)), Arc::new(Relay(Link::default())), watch::channel(None));
+            (Arc::new(Mutex::new(setup)), Arc::new(Relay(Arc::default())), watch::channel(None));
+        let envdir = current(&setup).site.envdir.clone();
+        let executor = Executor::start(cluster.names.clone(), envdir, host.clone(), Route::Linked(relay.0.clone()))?;
         let target = {
             let (setup, patience) = (
                 setup.clone(),
@@ -93,8 +117,16 @@ impl Member {
             let reports = || WatchStream::new(latest.clone()).filter_map(|report| report);
             runtime.block_on(linked.0.attend(target, reports, |assignment| _ = assign.send(assignment)))
         });
-        let socket = Socket::open(&cluster.names, cli::RELAY_SOCKET, relay, handle)?;
-        Ok(Member { setup, reports, socket })
+        let link = relay.0.clone();
+        let sockets = [
+            Socket::open(&cluster.names, cli::RELAY_SOCKET, handle.clone(), move |listener| {
+                rpc::serve_local(listener, relay.clone())
+            })?,
+            Socket::open(&cluster.names, cli::TUNNEL_SOCKET, handle, move |listener| {
+                carry_commands(listener, link.clone())
+            })?,
+        ];
+        Ok(Member { setup, reports, sockets, executor })
     }
 }
 
@@ -105,7 +137,8 @@ impl Role for Member {
 
     fn publish(&mut self, report: Report) -> Result<()> {
         self.reports.send_replace(Some(report));
-        self.socket.restore();
+        self.sockets.iter_mut().for_each(Socket::restore);
+        self.executor.sampled();
         Ok(())
     }
 

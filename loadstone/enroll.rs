@@ -13,7 +13,7 @@ pub struct Enroll {
     /// The hosts; node[01-10] stands for ten
     #[arg(required = true, value_name = "HOST")]
     hosts: Vec<String>,
-    /// The only users for whom these hosts may vouch [default: all]
+    /// The only users who may submit from these hosts, and whose jobs they run [default: all]
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = user)]
     users: Vec<String>,
 }
@@ -53,9 +53,6 @@ impl Enroll {
             eprintln!(
                 "Each file holds a host's key. Give it to that host alone, as tls/hosts/NAME.pem in its LSF_ENVDIR."
             );
-            if !self.users.is_empty() {
-                eprintln!("--users is recorded, but nothing acts for a user yet.");
-            }
             Ok(())
         })
     }

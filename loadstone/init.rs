@@ -3,12 +3,13 @@
 use std::{
     fs,
     os::unix::fs::{DirBuilderExt, symlink},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 use cli::{ClusterChoice, Output};
+use formats::bsub::quoted;
 
 use crate::lsf;
 
@@ -19,12 +20,27 @@ pub struct Arguments {
     folder: PathBuf,
     /// This host's job slots [default: one per CPU]
     #[arg(long, value_name = "N")]
-    slots: Option<u32>,
+    pub slots: Option<u32>,
+}
+
+impl Arguments {
+    pub fn folder(&self) -> std::io::Result<PathBuf> {
+        std::path::absolute(&self.folder)
+    }
 }
 
 pub fn run(choice: &ClusterChoice, arguments: &Arguments) -> Result<()> {
-    let folder = std::path::absolute(&arguments.folder)?;
-    let [conf, state, bin] = ["conf", "state", "bin"].map(|name| folder.join(name));
+    let folder = arguments.folder()?;
+    write_configuration(choice, arguments).and_then(|()| link_commands(&folder))?;
+    Output::with(false, |out| {
+        out.line("# Paste these, then start `lim-agent run` and `sched run`.")?;
+        print_exports(&folder, &ClusterChoice::default(), out)
+    })
+}
+
+pub fn write_configuration(choice: &ClusterChoice, arguments: &Arguments) -> Result<()> {
+    let folder = arguments.folder()?;
+    let [conf, state] = ["conf", "state"].map(|name| folder.join(name));
     ensure!(!conf.join("lsf.conf").exists(), "{} already holds a cluster's configuration", conf.display());
     let path = conf.to_str().filter(|path| !path.contains(|c: char| c.is_control() || "\"$`\\".contains(c)));
     let path = path.context(
@@ -40,19 +56,16 @@ pub fn run(choice: &ClusterChoice, arguments: &Arguments) -> Result<()> {
         ("lsf.shared".into(), include_str!("templates/lsf.shared")),
         (format!("lsf.cluster.{cluster}"), include_str!("templates/lsf.cluster")),
         (format!("lsbatch/{cluster}/configdir/lsb.hosts"), include_str!("templates/lsb.hosts")),
+        (format!("lsbatch/{cluster}/configdir/lsb.params"), include_str!("templates/lsb.params")),
+        (format!("lsbatch/{cluster}/configdir/lsb.queues"), include_str!("templates/lsb.queues")),
         // Last, since it is what marks the folder as done.
         ("lsf.conf".into(), include_str!("templates/lsf.conf")),
     ];
     let write = || {
-        [conf.join("elims"), conf.join(format!("lsbatch/{cluster}/configdir")), bin.clone()]
+        [conf.join("elims"), conf.join(format!("lsbatch/{cluster}/configdir"))]
             .iter()
             .try_for_each(fs::create_dir_all)?;
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&state)?;
-        let program = std::env::current_exe()?;
-        for command in lsf::Command::augment_subcommands(clap::Command::new("")).get_subcommands() {
-            fs::remove_file(bin.join(command.get_name())).ok();
-            symlink(&program, bin.join(command.get_name()))?;
-        }
         let values = [
             ("@CLUSTER@", &*cluster),
             ("@MASTER@", master.as_str()),
@@ -64,11 +77,24 @@ pub fn run(choice: &ClusterChoice, arguments: &Arguments) -> Result<()> {
             |template: &str| values.iter().fold(template.to_string(), |text, (mark, value)| text.replace(mark, value));
         files.iter().try_for_each(|(name, template)| fs::write(conf.join(name), filled(template)))
     };
-    write().with_context(|| folder.display().to_string())?;
-    Output::with(false, |out| {
-        let quoted = |path: PathBuf| format!("'{}'", path.to_string_lossy().replace('\'', r"'\''"));
-        out.line(format!("# Cluster {cluster}, with the master {master}. Paste these, then start `lim-agent run`."))?;
-        out.line(format!("export LSF_ENVDIR={}", quoted(conf)))?;
-        Ok(out.line(format!("export PATH={}:\"$PATH\"", quoted(bin)))?)
-    })
+    write().with_context(|| folder.display().to_string())
+}
+
+pub fn link_commands(folder: &Path) -> Result<()> {
+    let (bin, program) = (folder.join("bin"), std::env::current_exe()?);
+    let link = |command: &clap::Command| {
+        fs::remove_file(bin.join(command.get_name())).ok();
+        symlink(&program, bin.join(command.get_name()))
+    };
+    let commands = lsf::Command::augment_subcommands(clap::Command::new(""));
+    fs::create_dir_all(&bin)
+        .and_then(|()| commands.get_subcommands().try_for_each(link))
+        .with_context(|| bin.display().to_string())
+}
+
+pub fn print_exports(folder: &Path, choice: &ClusterChoice, out: &mut Output) -> Result<()> {
+    let [conf, bin] = ["conf", "bin"].map(|name| quoted(&folder.join(name).to_string_lossy()));
+    out.line(format!("export LSF_ENVDIR={conf}"))?;
+    choice.cluster.iter().try_for_each(|name| out.line(format!("export LOADSTONE_CLUSTER={name}")))?;
+    Ok(out.line(format!("export PATH={bin}:\"$PATH\""))?)
 }

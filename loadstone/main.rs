@@ -3,6 +3,7 @@
 mod enroll;
 mod init;
 mod lsf;
+mod up;
 
 use std::{ffi::OsString, path::Path, process::ExitCode};
 
@@ -22,6 +23,8 @@ struct Arguments {
 enum Command {
     /// Write the configuration of a cluster whose master is this host, and links for the LSF commands
     Init(init::Arguments),
+    /// Do `init` if needed, and run the agent and the scheduler until interrupted
+    Up(init::Arguments),
     /// Issue each host's certificate, in place of any that it had
     Enroll(enroll::Enroll),
     /// Withdraw each host's certificate
@@ -36,18 +39,24 @@ fn main() -> ExitCode {
     if let Some(command) = called.filter(|name| lsf::Command::has_subcommand(name)) {
         words.splice(..1, ["loadstone".into(), command.into()]);
     }
-    let is_lsf = words.iter().take(4).any(|word| word.to_str().is_some_and(lsf::Command::has_subcommand));
-    let Arguments { cluster, command } = match Arguments::try_parse_from(words.into_iter().map(lsf::with_two_dashes)) {
+    let place = words.iter().take(4).position(|word| word.to_str().is_some_and(lsf::Command::has_subcommand));
+    // The words after `bsub` are for its own reader, and for the job's command.
+    let is_help = |word: &OsString| ["-h", "-help", "--help"].iter().any(|help| word == help);
+    let bsub = place.filter(|&place| words[place] == "bsub" && !words.get(place + 1).is_some_and(is_help));
+    let own = bsub.map(|place| words.split_off(place + 1));
+    let spelt = words.into_iter().map(lsf::with_two_dashes);
+    let Arguments { cluster, command } = match Arguments::try_parse_from(spelt) {
         Ok(arguments) => arguments,
-        Err(error) if is_lsf && error.use_stderr() => {
+        Err(error) if place.is_some() && error.use_stderr() => {
             return error.print().map_or(ExitCode::FAILURE, |()| lsf::FAILURE.into());
         }
         Err(error) => error.exit(),
     };
     match command {
         Command::Init(arguments) => cli::finish(init::run(&cluster, &arguments)),
+        Command::Up(arguments) => cli::finish(up::run(&cluster, &arguments)),
         Command::Enroll(arguments) => cli::finish(cluster.resolve().and_then(|cluster| arguments.run(&cluster))),
         Command::Revoke(arguments) => cli::finish(cluster.resolve().and_then(|cluster| arguments.run(&cluster))),
-        Command::Lsf(command) => command.run(&cluster),
+        Command::Lsf(command) => own.map_or(command, lsf::Command::bsub).run(&cluster),
     }
 }

@@ -24,7 +24,11 @@ pub struct CycleStats {
     phases: [Duration; Phase::ALL.len()],
 }
 
-fn milliseconds(time: Duration) -> f64 {
+pub fn pattern_text(pattern: &matcher::PatternUse) -> String {
+    pattern.terms.iter().map(|term| term.bracketed()).join(" && ")
+}
+
+pub fn milliseconds(time: Duration) -> f64 {
     time.as_micros() as f64 / 1e3
 }
 
@@ -57,8 +61,7 @@ impl CycleStats {
         let phases = Phase::ALL.iter().zip(self.phases).map(|((_, name), sum)| (*name, mean(sum)));
         let phases = [("snapshot", mean(self.snapshot))].into_iter().chain(phases);
         let patterns = matches.patterns();
-        let texts =
-            patterns.iter().map(|pattern| (pattern, pattern.terms.iter().map(|term| term.bracketed()).join(" && ")));
+        let texts = patterns.iter().map(|pattern| (pattern, pattern_text(pattern)));
         let ([terms, orders, buckets], cycle) = (matches.distinct(), mean(self.whole));
         let (reading, first_cycle) = (milliseconds(self.reading), self.first_cycle.map_or(cycle, milliseconds));
         let mut err = io::BufWriter::new(io::stderr());

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use cli::{Cluster, JsonObject, Output, Reported, warn};
 use formats::{TextFile, bsub::Submission};
 use itertools::Itertools;
+use jobs::Spec;
 use model::{
     JobId, Snapshot, Text,
     reason::{Pending, PendingReason, Reason},
@@ -69,8 +70,7 @@ pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result
     let (file, mut reader, now) = (TextFile::read(&arguments.file)?, Reader::open(&cluster.names)?, cli::now());
     let (texts, snapshot) = (file.content_lines().collect_vec(), reader.refresh()?);
     let (rules, ignored) = cluster.rules(Some(snapshot))?;
-    (!ignored.is_empty()).then(|| warn(format!("not honoured: {}", ignored.join(", "))));
-    rules.broken_queues().iter().for_each(|(name, fault)| warn(format!("queue `{name}` takes no job: {fault}")));
+    cli::warnings_about(&rules, &ignored).iter().for_each(warn);
     let discipline = match arguments.policy {
         Policy::Fifo => Discipline::Fifo,
         Policy::FirstFit => Discipline::FirstFit,
@@ -91,14 +91,11 @@ pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result
         {
             let jobs = admitted.and_then(|(submission, admitted)| {
                 admitted.warnings.iter().for_each(|warning| warn(format!("line {number}: {warning}")));
-                let gpu = submission.others.iter().find(|(option, _)| *option == "-gpu").map(|(option, _)| option);
-                admitted
-                    .unapplied
-                    .iter()
-                    .chain(gpu)
-                    .for_each(|section| warn(format!("line {number}: {section}: not applied")));
-                let (bucket, Submission { array, is_held, memory_limit, .. }) =
-                    (planner.bucket_for(&admitted)?, submission);
+                let unapplied = admitted.unapplied.iter().chain(&submission.unapplied);
+                unapplied.for_each(|section| warn(format!("line {number}: {section}: not applied")));
+                let (bucket, Spec { array, is_held, memory_limit, .. }) =
+                    (planner.bucket_for(&admitted)?, submission.spec);
+                let array = array.iter().flat_map(|array| array.indices.from(0)).collect_vec();
                 ensure!(next + array.len() as u64 <= MOST_JOBS, "a plan has at most {MOST_JOBS} jobs");
                 Ok(Jobs { first: next, bucket, array: array.into(), is_held, memory_limit })
             });
@@ -147,12 +144,10 @@ fn admit(
 ) -> Result<(Submission, Admitted)> {
     let mut submission = Submission::from_line(text, cluster.units).map_err(anyhow::Error::msg)?;
     ensure!(!submission.command.is_empty(), "there is no command after the options");
-    ensure!(
-        submission.others.iter().all(|(option, _)| *option != "-w"),
-        "-w cannot be honoured: a plan has no jobs to depend on"
-    );
-    submission.request.user.clone_from(user);
-    let admitted = rules.admit(&submission.request, submitter)?;
+    ensure!(submission.spec.dependency.is_none(), "-w cannot be honoured: a plan has no jobs to depend on");
+    ensure!(submission.pack.is_none(), "a pack cannot hold another");
+    submission.spec.request.user.clone_from(user);
+    let admitted = rules.admit(&submission.spec.request, submitter)?;
     Ok((submission, admitted))
 }
 
@@ -187,7 +182,7 @@ fn print(lines: &[Line], planner: &Planner, snapshot: &Snapshot, out: &mut Outpu
                     .into_iter()
                     .for_each(|limit| record["memory_limit"] = json!(cli::JsonValue(limit.into())));
             } else {
-                let is_behind = explainer.is_behind_another(job, jobs.bucket);
+                let is_behind = planner.is_behind_another(job, jobs.bucket);
                 let pending = if jobs.is_held {
                     &held
                 } else {

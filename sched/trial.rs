@@ -22,9 +22,13 @@ pub struct Trial {
     pub from: Option<String>,
 }
 
+pub fn worthwhile_threads(hosts: usize, requests: usize) -> usize {
+    1 + (requests + hosts / HOSTS_PER_REQUEST) / WORK_PER_THREAD
+}
+
 impl Trial {
     pub fn workers(&self, hosts: usize, requests: usize) -> std::io::Result<Workers> {
-        let worthwhile = 1 + (requests + hosts / HOSTS_PER_REQUEST) / WORK_PER_THREAD;
+        let worthwhile = worthwhile_threads(hosts, requests);
         let cpus = || std::thread::available_parallelism().map_or(1, NonZero::get);
         Workers::new(if worthwhile == 1 { 1 } else { self.threads.map_or_else(cpus, usize::from).min(worthwhile) })
     }

@@ -5,6 +5,7 @@ mod hosts;
 mod normalize;
 mod placement;
 mod resources;
+mod scheduler;
 mod segments;
 mod sql;
 mod top;
@@ -45,6 +46,12 @@ enum Command {
     Explain(explain::Arguments),
     /// List the segments, their writers and the lock's holder
     Segments,
+    /// List the patterns that buckets shared in the scheduler's last whole cycle
+    Patterns,
+    /// List the scheduler's buckets
+    Buckets,
+    /// Show where the time of its last whole cycle went
+    Cycle,
     /// Watch the farm: a heat map, and a list that a typed requirement filters
     Top(top::Arguments),
     /// Query a snapshot: the tables are `hosts`, `host_resources` and `resources`
@@ -73,6 +80,9 @@ fn run(cluster: &Cluster, command: Command, out: &mut Output) -> Result<()> {
         Command::Normalize(arguments) => normalize::run(cluster, &arguments, out),
         Command::Explain(arguments) => explain::run(cluster, &cluster.snapshot()?, &arguments, out),
         Command::Segments => segments::list(cluster, out),
+        Command::Patterns => scheduler::patterns(&cluster.cycle()?, out),
+        Command::Buckets => scheduler::buckets(&cluster.cycle()?, out),
+        Command::Cycle => scheduler::cycle(&cluster.cycle()?, out),
         Command::Top(_) if out.is_json => wrong_call("top draws on a terminal"),
         Command::Top(arguments) => top::run(cluster, arguments),
         Command::Sql { query } => sql::run(&cluster.snapshot()?, &query, out),

@@ -36,7 +36,7 @@ impl<'a> Trial<'a> {
         let options = [("-q", &job.queue), ("-n", &job.slots)]
             .into_iter()
             .filter_map(|(option, value)| Some([option.into(), value.clone()?]));
-        let request = Submission::from_words(options.flatten(), cluster.units).map_err(Error::msg)?.request;
+        let request = Submission::from_words(options.flatten(), cluster.units).map_err(Error::msg)?.spec.request;
         Ok(Trial {
             rules: Arc::new(cluster.rules(Some(snapshot))?.0),
             snapshot,

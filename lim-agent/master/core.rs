@@ -9,10 +9,12 @@ use std::{
 
 use anyhow::{Result, ensure};
 use formats::config::{Farm, Site};
+use jobs::protocol::{Request, Voucher};
 use model::{HostName, Snapshot};
 use rpc::{Encoded, Error, LocalAgent, Outbox, Peer, Register, Report, SnapshotSource};
 use shm::Namespace;
 use table::{Moment, Reader};
+use tokio::{io::AsyncWriteExt, net::UnixStream};
 
 use super::{entry::Rules, metrics::Metrics, registry::Registry};
 
@@ -24,6 +26,8 @@ pub struct Core {
     pub metrics: Metrics,
     pub register: RwLock<Register>,
     pub reader: Mutex<Option<Reader>>,
+    /// The scheduler's sockets, by which a new one is noticed.
+    pub scheduler: tokio::sync::watch::Sender<Vec<shm::FileId>>,
 }
 
 /// The agent as its peers and its socket see it.
@@ -145,6 +149,29 @@ impl rpc::Master for Front {
         let session = self.0.open(host, Some(peer.clone()), outbox);
         // Asked again, since a revocation just now would have missed this session.
         self.admit(&peer).map(|_| session)
+    }
+
+    async fn scheduler(&self, peer: &Peer, user: Option<&str>) -> Result<UnixStream, Error> {
+        let (host, mut schedulers) = (self.admit(peer)?, self.0.scheduler.subscribe());
+        let Some(stream) = self.aside(|core| Ok(core.names.connect(cli::SCHEDULER_SOCKET))).await? else {
+            // An agent asks again at once, so it is kept waiting: a cluster may well have no scheduler.
+            tokio::time::timeout(Duration::from_secs(if user.is_none() { 60 } else { 0 }), schedulers.changed())
+                .await
+                .ok();
+            return Err(Error("the scheduler is not running".into()));
+        };
+        let users = self
+            .0
+            .register
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(&peer.fingerprint)
+            .map(|enrolment| enrolment.users.iter().map(Into::into).collect());
+        let users = users.ok_or_else(|| Error("its certificate has been revoked".into()))?;
+        let voucher = Request::Vouch(Voucher { host: host.as_str().into(), user: user.map(Into::into), users });
+        let mut stream = rpc::asynchronous(stream).map_err(|cause| Error(cause.to_string()))?;
+        stream.write_all(&rpc::frames::frame(&voucher)).await.map_err(|cause| Error(cause.to_string()))?;
+        Ok(stream)
     }
 
     fn refused(&self, address: SocketAddr, reason: &Error) {

@@ -2,13 +2,19 @@
 
 use std::{io, sync::Arc, time::Duration};
 
+use board::Board;
 use http_body_util::Full;
 use hyper::{Response, StatusCode, body::Bytes, header::CONTENT_TYPE, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use itertools::Itertools;
 use model::Snapshot;
 use prometheus_client::{
-    metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
+    metrics::{
+        counter::{ConstCounter, Counter},
+        family::Family,
+        gauge::{ConstGauge, Gauge},
+        histogram::Histogram,
+    },
     registry::Registry,
 };
 use tokio::{net::TcpListener, sync::Semaphore};
@@ -32,7 +38,7 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    pub fn page(&self, snapshot: &Snapshot, connected: usize) -> String {
+    pub fn page(&self, snapshot: &Snapshot, connected: usize, board: Option<Board>) -> String {
         let (hosts, agents) = (Family::<[(&str, &str); 1], Gauge>::default(), Gauge::<i64>::default());
         let counts = cli::statuses(snapshot).counts();
         STATUSES.into_iter().for_each(|status| {
@@ -51,9 +57,35 @@ impl Metrics {
         registry.register("agents_connected", "Agents with a session, the master's own among them", agents);
         registry.register("elim_restarts", "Restarts of ELIMs on any host", self.elim_restarts.clone());
         registry.register("peers_refused", "Peers turned away or cut off", self.refusals.clone());
+        board.iter().for_each(|board| register_scheduler(&mut registry, board));
         prometheus_client::encoding::text::encode(&mut page, &registry).expect("a string takes any text");
         page
     }
+}
+
+fn register_scheduler(registry: &mut Registry, Board { hosts, jobs, totals, buckets, criteria, .. }: &Board) {
+    let counts = [
+        ("jobs_submitted", "Jobs accepted", totals.submitted),
+        ("jobs_dispatched", "Jobs started", totals.dispatched),
+        ("jobs_completed", "Jobs finished", totals.completed),
+        ("cycles", "Scheduling cycles", totals.cycles),
+    ];
+    counts.into_iter().for_each(|(name, help, count)| registry.register(name, help, ConstCounter::new(count)));
+    registry.register("cycle_seconds", "Time in scheduling cycles", ConstCounter::new(totals.cycle_seconds));
+    let sum = |of: fn(&board::Host) -> u64| hosts.iter().map(of).sum::<u64>();
+    let memory =
+        hosts.iter().flat_map(|host| &host.reserved).filter(|(name, _)| name == "mem").map(|(_, megabytes)| megabytes);
+    let levels = [
+        ("jobs_pending", "Jobs that wait or are held", jobs.pending),
+        ("jobs_running", "Jobs that run", jobs.running),
+        ("jobs_suspended", "Jobs stopped on their hosts", jobs.suspended),
+        ("slots", "Job slots", sum(|host| host.slots.into())),
+        ("slots_used", "Slots that jobs have", sum(|host| host.taken.running + host.taken.suspended)),
+        ("memory_reserved_bytes", "Memory that jobs have reserved", (memory.sum::<f64>() * f64::from(1 << 20)) as u64),
+        ("buckets", "Buckets with waiting jobs", *buckets as u64),
+        ("match_criteria", "Distinct select terms", *criteria as u64),
+    ];
+    levels.into_iter().for_each(|(name, help, level)| registry.register(name, help, ConstGauge::new(level as i64)));
 }
 
 /// Answers every GET of `/metrics` with `page`, which may block.

@@ -10,7 +10,7 @@ mod watch;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use cli::Cluster;
+use cli::{Cluster, Socket};
 use crossbeam::channel::Sender;
 use formats::config::{AgentSettings, Farm};
 use itertools::Itertools;
@@ -24,7 +24,10 @@ use self::{
     registry::Registry,
     watch::Watch,
 };
-use crate::{run::Role, socket::Socket};
+use crate::{
+    executor::{Executor, Route},
+    run::Role,
+};
 
 /// Receiving a report is mostly the kernel's work, and more threads than this would only wait for it.
 const MOST_THREADS: usize = 16;
@@ -34,7 +37,7 @@ pub struct Keeper {
     core: Arc<Core>,
     own: Session,
     /// With no configuration there is nothing to serve.
-    served: Option<(Socket<Front>, Runtime)>,
+    served: Option<(Socket, Executor, Runtime)>,
 }
 
 fn name_ignored<'a>(settings: impl Iterator<Item = &'a String>) {
@@ -53,8 +56,8 @@ impl Keeper {
         let (is_master, metrics_address) = (farm.master.is_some(), farm.settings.metrics);
         let threads = if is_master { std::thread::available_parallelism()?.get().min(MOST_THREADS) } else { 1 };
         let registry = Registry::start(&cluster.names, Rules::new(farm), SHARDS_PER_THREAD * threads)?;
-        let (metrics, register, reader) = Default::default();
-        let core = Arc::new(Core { names: cluster.names, envdir, registry, metrics, register, reader });
+        let (metrics, register, reader, scheduler) = Default::default();
+        let core = Arc::new(Core { names: cluster.names, envdir, registry, metrics, register, reader, scheduler });
         let own = core.open(
             host.clone(),
             None,
@@ -62,7 +65,7 @@ impl Keeper {
         );
 
         let mut served = None;
-        if core.envdir.is_some() {
+        if let Some(envdir) = core.envdir.clone() {
             let runtime = Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
             if let Some(address) = metrics_address {
                 let (listener, core) = (
@@ -70,22 +73,20 @@ impl Keeper {
                     core.clone(),
                 );
                 runtime.spawn(metrics::serve(listener, move || {
-                    let connected = core.registry.connected();
-                    core.with_snapshot(|snapshot| core.metrics.page(snapshot, connected)).ok()
+                    let (connected, is_scheduled) =
+                        (core.registry.connected(), core.names.connect(cli::SCHEDULER_SOCKET).is_some());
+                    let board =
+                        board::read(&core.names).ok().flatten().filter(|_| is_scheduled).map(|(board, _)| board);
+                    core.with_snapshot(|snapshot| core.metrics.page(snapshot, connected, board)).ok()
                 }));
             }
             if is_master {
                 Watch::start(core.clone(), runtime.handle().clone())?;
             }
-            served = Some((
-                Socket::open(
-                    &core.names,
-                    cli::CONTROL_SOCKET,
-                    Arc::new(Front(core.clone())),
-                    runtime.handle().clone(),
-                )?,
-                runtime,
-            ));
+            let front = Arc::new(Front(core.clone()));
+            let serve = move |listener| rpc::serve_local(listener, front.clone());
+            let socket = Socket::open(&core.names, cli::CONTROL_SOCKET, runtime.handle().clone(), serve)?;
+            served = Some((socket, Executor::start(core.names.clone(), envdir, host.clone(), Route::Local)?, runtime));
         }
         tracing::info!("publishing host {host} in cluster {} every {interval:?}", core.names.cluster());
         Ok(Keeper { core, own, served })
@@ -102,8 +103,12 @@ impl Role for Keeper {
             Err(error @ table::Error::Shm(_)) => tracing::error!("{error}"),
             outcome => outcome?,
         }
-        self.served.iter_mut().for_each(|(socket, _)| socket.restore());
-        Ok(self.own.report(&report, report.sampled.elapsed())?)
+        self.own.report(&report, report.sampled.elapsed())?;
+        if let Some((socket, executor, _)) = &mut self.served {
+            socket.restore();
+            executor.sampled();
+        }
+        Ok(())
     }
 
     fn reconfigure(&mut self) -> Result<()> {

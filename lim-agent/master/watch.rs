@@ -79,6 +79,11 @@ impl Watch {
             self.is_listening = true;
             tracing::info!("receiving agents on {address}");
         }
+        if self.is_listening {
+            let sockets = self.core.names.list()?.into_iter().filter(|entry| entry.role == cli::SCHEDULER_SOCKET);
+            let sockets: Vec<_> = sockets.map(|entry| entry.id).collect();
+            self.core.scheduler.send_if_modified(|known| std::mem::replace(known, sockets.clone()) != sockets);
+        }
         Ok(registry.maintain()?)
     }
 }

@@ -1,12 +1,15 @@
 //! Rows in LSF's three forms: fixed columns, the fields of `-o`, and `-json`.
 
-use std::io::Write;
+use std::{
+    fmt::{Display, Write as _},
+    io::{self, Write},
+    rc::Rc,
+};
 
 use anyhow::{Context, Result, bail};
 use cli::Output;
 use itertools::Itertools;
 use model::{HostIndex, ResourceId, Snapshot};
-use serde_json::json;
 
 use super::cells::{self, Sizes};
 
@@ -21,15 +24,16 @@ pub struct Form {
     fields: Option<String>,
     /// Print one JSON document; also spelt -json
     #[arg(long = "json", conflicts_with_all = ["is_wide", "is_long"])]
-    is_json: bool,
+    pub is_json: bool,
     /// Leave the header out; also spelt -noheader
     #[arg(long = "noheader")]
     has_no_header: bool,
 }
 
-type Cell<'a, Row> = Box<dyn Fn(&mut String, Row, Sizes) + 'a>;
+type Cell<'a, Row> = Rc<dyn Fn(&mut String, &Row, Sizes) + 'a>;
 
 /// One column.
+#[derive(Clone)]
 pub struct Field<'a, Row = HostIndex> {
     heading: String,
     /// As in printf: a negative width keeps to the left.
@@ -39,8 +43,33 @@ pub struct Field<'a, Row = HostIndex> {
 }
 
 impl<'a, Row> Field<'a, Row> {
-    pub fn new(heading: &str, width: isize, cell: impl Fn(&mut String, Row, Sizes) + 'a) -> Self {
-        Field { heading: heading.into(), width, is_cut: false, cell: Box::new(cell) }
+    pub fn new(heading: &str, width: isize, cell: impl Fn(&mut String, Row, Sizes) + 'a) -> Self
+    where
+        Row: Copy,
+    {
+        Field {
+            heading: heading.into(),
+            width,
+            is_cut: false,
+            cell: Rc::new(move |text, row, sizes| cell(text, *row, sizes)),
+        }
+    }
+
+    /// A column of values that may be missing.
+    pub fn text<T: Display>(heading: &str, width: isize, of: impl Fn(&Row) -> Option<T> + 'a) -> Self {
+        let cell =
+            move |text: &mut String, row: &Row, _| of(row).into_iter().for_each(|value| _ = write!(text, "{value}"));
+        Field { heading: heading.into(), width, is_cut: false, cell: Rc::new(cell) }
+    }
+
+    /// A column of text that is in the row.
+    pub fn borrowed(heading: &str, width: isize, of: impl Fn(&Row) -> &str + 'a) -> Self {
+        Field {
+            heading: heading.into(),
+            width,
+            is_cut: false,
+            cell: Rc::new(move |text, row, _| text.push_str(of(row))),
+        }
     }
 
     /// Cuts what is wider than the column, if `is_cut`.
@@ -67,31 +96,34 @@ impl Form {
         self.fields.is_some() || self.is_json
     }
 
-    pub fn print<Row: Copy>(
+    /// Whether fields are chosen by name.
+    pub fn has_fields(&self) -> bool {
+        self.fields.is_some()
+    }
+
+    /// `names` are the command's and that of what it counts, for `-json`.
+    pub fn printer<'a, Row>(&self, names: [&'static str; 2], fields: Vec<Field<'a, Row>>) -> Result<Printer<'a, Row>> {
+        let (fields, delimiter) = match &self.fields {
+            Some(wanted) => choose(fields, wanted)?,
+            None => (fields, " ".into()),
+        };
+        let sizes = if self.is_custom() { Sizes::Exact } else { Sizes::Rounded };
+        Ok(Printer {
+            delimiter,
+            has_header: !self.has_no_header,
+            json: self.is_json.then_some(names),
+            ..Printer::plain(fields, sizes)
+        })
+    }
+
+    pub fn print<Row>(
         &self,
-        command: &str,
-        mut fields: Vec<Field<Row>>,
+        names: [&'static str; 2],
+        fields: Vec<Field<Row>>,
         rows: &[Row],
         out: &mut Output,
     ) -> Result<()> {
-        let (mut delimiter, sizes) = (" ".to_string(), if self.is_custom() { Sizes::Exact } else { Sizes::Rounded });
-        if let Some(wanted) = &self.fields {
-            (fields, delimiter) = choose(fields, wanted)?;
-        }
-        if !self.is_json {
-            return Ok(print_columns(&fields, &delimiter, !self.has_no_header, rows, sizes, out)?);
-        }
-        let record = |&row: &Row| {
-            let pair = |field: &Field<Row>| {
-                let mut text = String::new();
-                (field.cell)(&mut text, row, sizes);
-                (field.heading.clone(), if text == "-" { String::new() } else { text }.into())
-            };
-            fields.iter().map(pair).collect::<serde_json::Map<_, _>>()
-        };
-        let document =
-            json!({"COMMAND": command, "HOSTS": rows.len(), "RECORDS": rows.iter().map(record).collect_vec()});
-        Ok(writeln!(out.stream, "{document:#}")?)
+        Ok(self.printer(names, fields)?.print(rows, out)?)
     }
 }
 
@@ -109,11 +141,9 @@ fn choose<'a, Row>(all: Vec<Field<'a, Row>>, wanted: &str) -> Result<(Vec<Field<
             continue;
         }
         let (name, width) = word.split_once(':').unwrap_or((word, ""));
-        let Some(place) = known
-            .iter()
-            .position(|known| known == name)
-            .or_else(|| known.iter().position(|known| known.eq_ignore_ascii_case(name)))
-        else {
+        let Some(place) = known.iter().position(|known| known == name).or_else(|| {
+            known.iter().position(|known| known.replace('/', "_").eq_ignore_ascii_case(&name.replace('/', "_")))
+        }) else {
             bail!("<{name}> in the format string is not a valid field name; the fields are {}", known.join(" "));
         };
         // Unlike printf's, a dash here means "keep to the right".
@@ -125,7 +155,7 @@ fn choose<'a, Row>(all: Vec<Field<'a, Row>>, wanted: &str) -> Result<(Vec<Field<
         fields.push(Field {
             width,
             // A number that is cut is another number.
-            is_cut: width != 0 && known[place] == "HOST_NAME",
+            is_cut: width != 0 && known[place].ends_with("_NAME"),
             ..unused[place].take().with_context(|| format!("<{name}> is in the format string twice"))?
         });
     }
@@ -135,37 +165,102 @@ fn choose<'a, Row>(all: Vec<Field<'a, Row>>, wanted: &str) -> Result<(Vec<Field<
     Ok((fields, delimiter.into()))
 }
 
-pub fn print_columns<Row: Copy>(
-    fields: &[Field<Row>],
-    delimiter: &str,
+/// Prints rows as they come. The header goes before the first.
+pub struct Printer<'a, Row> {
+    fields: Vec<Field<'a, Row>>,
+    delimiter: String,
     has_header: bool,
-    rows: &[Row],
+    json: Option<[&'static str; 2]>,
     sizes: Sizes,
-    out: &mut Output,
-) -> std::io::Result<()> {
-    let (mut line, mut cell) = (Vec::new(), String::new());
-    for row in has_header.then_some(None).into_iter().chain(rows.iter().map(Some)) {
+    count: usize,
+    line: Vec<u8>,
+    cell: String,
+}
+
+impl<'a, Row> Printer<'a, Row> {
+    pub fn plain(fields: Vec<Field<'a, Row>>, sizes: Sizes) -> Self {
+        Printer {
+            fields,
+            delimiter: " ".into(),
+            has_header: true,
+            json: None,
+            sizes,
+            count: 0,
+            line: Vec::new(),
+            cell: String::new(),
+        }
+    }
+
+    pub fn with_header(self, has_header: bool) -> Self {
+        Printer { has_header, ..self }
+    }
+
+    pub fn shows(&self, heading: &str) -> bool {
+        self.fields.iter().any(|field| field.heading == heading)
+    }
+
+    pub fn print(mut self, rows: &[Row], out: &mut Output) -> io::Result<()> {
+        rows.iter().try_for_each(|row| self.row(row, out))?;
+        self.finish(out)
+    }
+
+    pub fn row(&mut self, row: &Row, out: &mut Output) -> io::Result<()> {
+        if self.json.is_none() {
+            return self.header(out).and_then(|()| self.columns(Some(row), out));
+        }
+        let pair = |field: &Field<Row>| {
+            let mut text = String::new();
+            (field.cell)(&mut text, row, self.sizes);
+            (field.heading.clone(), if text == "-" { String::new() } else { text }.into())
+        };
+        self.record(&self.fields.iter().map(pair).collect::<serde_json::Map<_, _>>().into(), out)
+    }
+
+    /// Adds to the `RECORDS` of `-json`.
+    pub fn record(&mut self, record: &serde_json::Value, out: &mut Output) -> io::Result<()> {
+        self.header(out)?;
+        self.count += 1;
+        write!(out.stream, "{}\n    {record}", if self.count > 1 { "," } else { "" })
+    }
+
+    pub fn finish(mut self, out: &mut Output) -> io::Result<()> {
+        self.header(out)?;
+        self.json
+            .iter()
+            .try_for_each(|[_, counted]| writeln!(out.stream, "\n  ],\n  \"{counted}\": {}\n}}", self.count))
+    }
+
+    fn header(&mut self, out: &mut Output) -> io::Result<()> {
+        match self.json {
+            Some([command, _]) if self.count == 0 => {
+                write!(out.stream, "{{\n  \"COMMAND\": \"{command}\",\n  \"RECORDS\": [")
+            }
+            None if std::mem::take(&mut self.has_header) => self.columns(None, out),
+            _ => Ok(()),
+        }
+    }
+
+    fn columns(&mut self, row: Option<&Row>, out: &mut Output) -> io::Result<()> {
+        let Printer { line, cell, .. } = self;
         line.clear();
-        for (index, field) in fields.iter().enumerate() {
+        for (index, field) in self.fields.iter().enumerate() {
             cell.clear();
             match row {
                 None => cell.push_str(&field.heading),
-                Some(&row) => (field.cell)(&mut cell, row, sizes),
+                Some(row) => (field.cell)(cell, row, self.sizes),
             }
-            let width = field.width.unsigned_abs();
-            if field.is_cut {
-                cell.truncate(cell.floor_char_boundary(width));
-            }
-            line.extend_from_slice(if index > 0 { delimiter.as_bytes() } else { b"" });
-            let end = line.len() + width.max(cell.len());
+            let (width, shown) = (field.width.unsigned_abs(), cli::printable(cell));
+            let shown = if shown.is_empty() && !field.heading.is_empty() { "-" } else { &shown };
+            let shown = if field.is_cut { &shown[..shown.floor_char_boundary(width)] } else { shown };
+            line.extend_from_slice(if index > 0 { self.delimiter.as_bytes() } else { b"" });
+            let end = line.len() + width.max(shown.len());
             if field.width > 0 {
-                line.resize(end - cell.len(), b' ');
+                line.resize(end - shown.len(), b' ');
             }
-            line.extend_from_slice(cell.as_bytes());
+            line.extend_from_slice(shown.as_bytes());
             line.resize(end, b' ');
         }
         out.stream.write_all(line.trim_ascii_end())?;
-        out.stream.write_all(b"\n")?;
+        out.stream.write_all(b"\n")
     }
-    Ok(())
 }

@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 use cli::{Cluster, Output, plural};
-use formats::config::Farm;
+use formats::config::{Farm, SchedulerSettings};
+use indexmap::IndexMap;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -16,6 +17,12 @@ pub enum Command {
         #[arg(short = 'f')]
         _force: bool,
     },
+    /// Show the settings of lsf.conf
+    Showconf {
+        /// The daemon
+        #[arg(value_parser = ["lim"])]
+        _daemon: String,
+    },
 }
 
 #[derive(clap::Args)]
@@ -25,9 +32,27 @@ pub struct Options {
     is_verbose: bool,
 }
 
+/// Clients look here for the folders and units, so those are given even where the file leaves them to their defaults.
+pub fn show_configuration(cluster: &Cluster, out: &mut Output) -> Result<()> {
+    let site = cluster.site.as_ref().context("set LSF_ENVDIR to the folder of lsf.conf")?;
+    let mut settings = IndexMap::from([("LSF_UNIT_FOR_LIMITS", "MB".to_string()), ("LSB_JOB_MEMLIMIT", "Y".into())]);
+    settings.extend(site.conf.keys().filter_map(|key| Some((key, site.conf.get(key)?.into()))));
+    let folders = [
+        ("LSF_ENVDIR", &site.envdir),
+        ("LSF_CONFDIR", &site.folder),
+        ("LSB_SHAREDIR", &SchedulerSettings::of(site)?.share_folder),
+    ];
+    settings.extend(folders.map(|(key, folder)| (key, folder.display().to_string())));
+    settings.sort_keys();
+    out.line(format!("Configuration of cluster {} on this host", cluster.names.cluster()))?;
+    Ok(settings.iter().try_for_each(|(key, value)| out.line(format!("    {key} = {value}")))?)
+}
+
 impl Command {
     pub fn run(&self, cluster: &Cluster, out: &mut Output) -> Result<()> {
-        let (Command::Ckconfig(options) | Command::Reconfig { options, .. }) = self;
+        let (Command::Ckconfig(options) | Command::Reconfig { options, .. }) = self else {
+            return show_configuration(cluster, out);
+        };
         let site = cluster.site.as_ref().context("set LSF_ENVDIR to the folder of lsf.conf")?;
         ensure!(site.envdir.join("lsf.conf").exists(), "{} has no lsf.conf", site.envdir.display());
         let farm = Farm::read(site)?;

@@ -10,7 +10,7 @@ use super::{
     NoEligibleHost,
     cells::{self, Sizes},
     hosts::Selection,
-    listing::{Field, Form, print_columns},
+    listing::{Field, Form, Printer},
     shared,
 };
 
@@ -55,7 +55,7 @@ impl Arguments {
             fields.push(run_windows(snapshot, "RUN_WINDOWS"));
             fields.extend(site_values(snapshot).map(|id| resource((id, 0))));
         }
-        self.form.print("lshosts", fields, &hosts, out)
+        self.form.print(["lshosts", "HOSTS"], fields, &hosts, out)
     }
 }
 
@@ -139,7 +139,7 @@ fn print_long(snapshot: &Snapshot, hosts: &[HostIndex], out: &mut Output) -> Res
         .collect_vec();
     for &host in hosts {
         let print = |fields: &[Field], has_header, out: &mut Output| {
-            print_columns(fields, " ", has_header, &[host], Sizes::Rounded, out)
+            Printer::plain(fields.into(), Sizes::Rounded).with_header(has_header).print(&[host], out)
         };
         out.line("")?;
         out.line(format!("HOST_NAME:  {}", snapshot.name(host)))?;

@@ -58,7 +58,7 @@ impl Arguments {
         let name = if is_wide { Field::host_name(snapshot, 22) } else { Field::host_name(snapshot, 15).cut(true) };
         let status = Field::resource(snapshot, STATUS, if is_wide { 7 } else { 6 });
         let indices = self.indices(snapshot)?.into_iter().map(|id| self.field(snapshot, id));
-        self.form.print("lsload", [name, status].into_iter().chain(indices).collect(), &hosts, out)
+        self.form.print(["lsload", "HOSTS"], [name, status].into_iter().chain(indices).collect(), &hosts, out)
     }
 
     fn indices(&self, snapshot: &Snapshot) -> Result<Vec<ResourceId>> {

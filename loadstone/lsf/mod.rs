@@ -1,5 +1,6 @@
 //! The LSF commands, with LSF's options, layouts and exit statuses.
 
+mod batch;
 mod cells;
 mod hosts;
 mod listing;
@@ -13,6 +14,9 @@ mod shared;
 use std::{ffi::OsString, fmt, process::ExitCode};
 
 use cli::{ClusterChoice, Output};
+use jobs::protocol::Action;
+
+use self::batch::*;
 
 pub const FAILURE: u8 = 255;
 const NO_ELIGIBLE_HOST: u8 = 246;
@@ -32,12 +36,51 @@ pub enum Command {
     /// Check or apply the configuration
     #[command(subcommand)]
     Lsadmin(lsadmin::Command),
+    /// Submit a job
+    Bsub(bsub::Arguments),
+    /// Show jobs
+    Bjobs(bjobs::Arguments),
+    /// End jobs, or signal them
+    Bkill(control::Kill),
+    /// Suspend jobs, or hold them while they wait
+    Bstop(control::Jobs),
+    /// Let suspended jobs go on
+    Bresume(control::Jobs),
+    /// Show how jobs have spent their time
+    Bhist(bhist::Arguments),
+    /// Sum up finished jobs
+    Bacct(bacct::Arguments),
+    /// Show hosts' slots
+    Bhosts(bhosts::Arguments),
+    /// Show the queues
+    Bqueues(bqueues::Arguments),
+    /// Show the scheduler's parameters
+    Bparams(bparams::Arguments),
+    /// Open and close hosts, reconfigure, and show the scheduler's state
+    #[command(subcommand)]
+    Badmin(badmin::Command),
 }
+
+/// Ends a command with this status, once it has said all that there is to say.
+#[derive(Debug)]
+struct Exit(u8);
+
+impl Exit {
+    const FAILURE: Exit = Exit(FAILURE);
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "exit status {}", self.0)
+    }
+}
+
+impl std::error::Error for Exit {}
 
 /// LSF's long options have one dash, and clap's two.
 pub fn with_two_dashes(word: OsString) -> OsString {
     match word.to_str() {
-        Some(option @ ("-json" | "-noheader" | "-help")) => format!("-{option}").into(),
+        Some(option @ ("-json" | "-noheader" | "-help" | "-UF" | "-env" | "-script")) => format!("-{option}").into(),
         _ => word,
     }
 }
@@ -54,6 +97,11 @@ impl fmt::Display for NoEligibleHost {
 impl std::error::Error for NoEligibleHost {}
 
 impl Command {
+    /// `bsub` has a reader of its own, which must get its words as they are.
+    pub fn bsub(words: Vec<OsString>) -> Self {
+        Command::Bsub(bsub::Arguments { words })
+    }
+
     pub fn run(self, choice: &ClusterChoice) -> ExitCode {
         let outcome = choice.resolve().and_then(|cluster| {
             Output::with(false, |out| match &self {
@@ -63,8 +111,22 @@ impl Command {
                 Command::Lshosts(arguments) => arguments.run(&cluster, out),
                 Command::Lsload(arguments) => arguments.run(&cluster, out),
                 Command::Lsadmin(command) => command.run(&cluster, out),
+                Command::Bsub(arguments) => arguments.run(&cluster, out),
+                Command::Bjobs(arguments) => arguments.run(&cluster, out),
+                Command::Bkill(arguments) => arguments.run(&cluster, out),
+                Command::Bstop(jobs) => jobs.run(Action::Stop, &cluster, out),
+                Command::Bresume(jobs) => jobs.run(Action::Resume, &cluster, out),
+                Command::Bhist(arguments) => arguments.run(&cluster, out),
+                Command::Bacct(arguments) => arguments.run(&cluster, out),
+                Command::Bhosts(arguments) => arguments.run(&cluster, out),
+                Command::Bqueues(arguments) => arguments.run(&cluster, out),
+                Command::Bparams(arguments) => arguments.run(&cluster, out),
+                Command::Badmin(command) => command.run(&cluster, out),
             })
         });
+        if let Some(Exit(status)) = outcome.as_ref().err().and_then(|error| error.downcast_ref()) {
+            return (*status).into();
+        }
         let is_about_load = matches!(self, Command::Lsload(_));
         let is_a_query_fault = |error: &anyhow::Error| error.is::<NoEligibleHost>() || error.is::<resreq::Diagnostic>();
         let status =

@@ -39,7 +39,17 @@ fn summary_line(view: &View) -> Line<'static> {
     let statuses = statuses.into_iter().sorted_by_key(|&(status, count)| (usize::MAX - count, status));
     let statuses = statuses.map(|(status, count)| format!("{count} {}", printable(status))).join(", ");
     let counts = format!("  {}: {statuses}.  {} listed.", plural(view.snapshot.host_count(), "host"), view.hosts.len());
-    Line::from_iter([view.cluster.names.cluster().to_string().bold(), counts.into()])
+    let jobs = view.board.as_ref().map(|board::Board { hosts, jobs, totals, .. }| {
+        let (used, slots) =
+            hosts.iter().fold((0, 0), |(used, slots), host| (used + host.taken.all(), slots + u64::from(host.slots)));
+        format!(
+            "  {used}/{slots} slots, {} running, {} pending, cycle {:.1} ms.",
+            jobs.running,
+            jobs.pending,
+            totals.last_cycle_seconds * 1e3
+        )
+    });
+    Line::from_iter([view.cluster.names.cluster().to_string().bold(), counts.into(), jobs.unwrap_or_default().into()])
 }
 
 fn filter_line(view: &View) -> Line<'static> {

@@ -10,6 +10,7 @@ use std::{
 };
 
 use anyhow::{Result, anyhow, ensure};
+use board::Board;
 use cli::Cluster;
 use model::Snapshot;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
@@ -44,8 +45,10 @@ pub fn run(cluster: &Cluster, arguments: Arguments) -> Result<()> {
             {
                 return Ok(());
             }
-            let silence = || (answered.elapsed() > PATIENCE).then(|| Err(anyhow!("the master does not answer")));
-            if let Some(snapshot) = snapshots.try_recv().ok().or_else(silence) {
+            let silence =
+                || (answered.elapsed() > PATIENCE).then(|| (Err(anyhow!("the master does not answer")), None));
+            if let Some((snapshot, board)) = snapshots.try_recv().ok().or_else(silence) {
+                view.board = board;
                 view.show(snapshot);
                 (answered, has_changed) = (Instant::now(), true);
             }
@@ -57,10 +60,11 @@ pub fn run(cluster: &Cluster, arguments: Arguments) -> Result<()> {
 }
 
 /// Takes them on a thread of their own, so that a silent master cannot freeze the screen.
-fn snapshots(cluster: Cluster) -> mpsc::Receiver<Result<Snapshot>> {
+fn snapshots(cluster: Cluster) -> mpsc::Receiver<(Result<Snapshot>, Option<Board>)> {
     let (sender, receiver) = mpsc::sync_channel(0);
     std::thread::spawn(move || {
-        while sender.send(cluster.snapshot()).is_ok() {
+        let board = || cluster.names.connect(cli::SCHEDULER_SOCKET).and_then(|_| board::read(&cluster.names).ok()?);
+        while sender.send((cluster.snapshot(), board().map(|(board, _)| board))).is_ok() {
             std::thread::sleep(REFRESH);
         }
     });

@@ -12,6 +12,8 @@ pub struct View<'a> {
     pub snapshot: Snapshot,
     /// Why the snapshot could not be renewed. While this is set, it is not to be shown.
     pub outage: Option<String>,
+    /// Where a scheduler runs on this host.
+    pub board: Option<board::Board>,
     pub filter: String,
     pub filter_fault: Option<String>,
     /// The last filter that could be read, which stays in force while another is being typed.
@@ -33,6 +35,7 @@ impl<'a> View<'a> {
             cluster,
             snapshot,
             outage,
+            board: None,
             filter,
             filter_fault,
             sound_filter,

@@ -43,21 +43,27 @@ pub fn pending_json(pending: &Pending) -> serde_json::Value {
     pending.reasons.iter().map(line).collect()
 }
 
-/// The verdict, and then a line for each reason.
-pub fn pending_lines(pending: &Pending) -> impl Iterator<Item = String> {
+/// A line for each reason.
+pub fn reason_lines(pending: &Pending) -> impl Iterator<Item = String> {
     let line = |PendingReason { reason, hosts, shortfall, .. }: &PendingReason| {
-        format!(
-            "  {reason}: {}{}",
-            plural(*hosts, "host"),
-            shortfall.as_ref().map(|shortfall| format!(" ({shortfall})")).unwrap_or_default()
-        )
+        let amounts = shortfall.as_ref().map(|shortfall| format!(" ({shortfall})")).unwrap_or_default();
+        format!("{reason}: {}{amounts}", plural(*hosts, "host"))
     };
-    [if pending.can_never_run { "can never run here" } else { "pending" }.into()]
-        .into_iter()
-        .chain(pending.reasons.iter().map(line))
-        .chain(pending.next_alternative.map(|minutes| {
-            format!("  Its next alternative is tried {} after submission", plural(minutes as usize, "minute"))
-        }))
+    let later =
+        |minutes| format!("Its next alternative is tried {} after submission", plural(minutes as usize, "minute"));
+    pending.reasons.iter().map(line).chain(pending.next_alternative.map(later))
+}
+
+/// The verdict, and then the reasons below it.
+pub fn pending_lines(pending: &Pending) -> impl Iterator<Item = String> {
+    let verdict = if pending.can_never_run { "can never run here" } else { "pending" };
+    [verdict.into()].into_iter().chain(reason_lines(pending).map(|line| format!("  {line}")))
+}
+
+/// What an administrator should know of the lsb.* files.
+pub fn warnings_about(rules: &Rules, ignored: &[String]) -> Vec<String> {
+    let broken = rules.broken_queues().into_iter().map(|(name, fault)| format!("queue `{name}` takes no job: {fault}"));
+    (!ignored.is_empty()).then(|| format!("not honoured: {}", ignored.join(", "))).into_iter().chain(broken).collect()
 }
 
 /// A refusal as an error, which points at the place if the fault is in a requirement.

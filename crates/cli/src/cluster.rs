@@ -35,6 +35,11 @@ impl ClusterChoice {
     pub fn resolve(&self) -> Result<Cluster> {
         let envdir =
             std::env::var_os("LSF_ENVDIR").filter(|path| !path.is_empty()).map(std::path::absolute).transpose()?;
+        self.resolve_in(envdir)
+    }
+
+    /// The same with this for `$LSF_ENVDIR`.
+    pub fn resolve_in(&self, envdir: Option<PathBuf>) -> Result<Cluster> {
         let site = envdir.as_deref().map(Site::read).transpose()?;
         let administrator = envdir.map(std::fs::metadata).transpose()?.map(|folder| folder.uid());
         let personal = format!("user-{}", nix::unistd::geteuid());
@@ -46,6 +51,11 @@ impl ClusterChoice {
 }
 
 impl Cluster {
+    /// The same cluster, with its files as they are now.
+    pub fn read_again(&self) -> Result<Cluster> {
+        ClusterChoice { cluster: Some(self.names.cluster().into()) }.resolve()
+    }
+
     /// The sockets of this role on which an agent listens.
     pub fn sockets(&self, role: &str) -> Result<Vec<PathBuf>> {
         Ok(self

@@ -1,6 +1,7 @@
 //! The name and the wall clock of the machine that a program runs on.
 
 use anyhow::Result;
+use jobs::Millis;
 use model::HostName;
 
 /// This machine's name.
@@ -14,8 +15,32 @@ pub fn minute_of_week() -> u32 {
     (now.weekday().to_sunday_zero_offset() as u32 * 24 + now.hour() as u32) * 60 + now.minute() as u32
 }
 
-/// The name of the account that runs this program, or else its uid.
+/// The time now.
+pub fn now_millis() -> Millis {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+fn local_time(at: Millis, format: &str) -> String {
+    let at = jiff::Timestamp::from_millisecond(at).unwrap_or_default();
+    at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
+}
+
+/// `Jan  2 06:00`
+pub fn short_time(at: Millis) -> String {
+    local_time(at, "%b %e %H:%M")
+}
+
+/// `Sat Jan  2 06:00:37`
+pub fn long_time(at: Millis) -> String {
+    local_time(at, "%a %b %e %H:%M:%S")
+}
+
+/// The name of an account, or else its uid.
+pub fn user_name(uid: u32) -> model::Text {
+    nix::unistd::User::from_uid(uid.into()).ok().flatten().map_or(uid.to_string(), |user| user.name).into()
+}
+
+/// The name of the account that runs this program.
 pub fn this_user() -> model::Text {
-    let uid = nix::unistd::geteuid();
-    nix::unistd::User::from_uid(uid).ok().flatten().map_or(uid.to_string(), |user| user.name).into()
+    user_name(nix::unistd::geteuid().as_raw())
 }

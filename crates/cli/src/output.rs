@@ -10,7 +10,7 @@ use unicode_width::UnicodeWidthStr;
 
 /// Text with its control characters escaped, so that it cannot drive a terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    match text.contains(char::is_control) {
+    match !text.bytes().all(|byte| matches!(byte, b' '..=b'~')) && text.contains(char::is_control) {
         true => text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect(),
         false => text.into(),
     }

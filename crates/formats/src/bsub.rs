@@ -1,25 +1,27 @@
 //! bsub's options, from a command line, a script's `#BSUB` lines, or a line of a pack file.
 
-use std::ops::RangeInclusive;
+use std::{ops::RangeInclusive, path::Path};
 
-use model::{JobRequest, Text, Units};
+use itertools::Itertools;
+use jobs::{Array, Redirect, Spec};
+use model::{Text, Units};
 
 use crate::{
     Error, TextFile,
     config::{name_list, run_time},
 };
 
-const MAX_ARRAY_SIZE: usize = 1_000_000;
-const MAX_SLOTS: u32 = 10_000_000;
+/// The most slots that a job may ask for.
+pub const MAX_SLOTS: u32 = 10_000_000;
 
 /// The options that take a value, each before any that it starts with.
-const WITH_VALUE: [&str; 20] = [
-    "-nnodes", "-cwd", "-env", "-gpu", "-We", "-oo", "-eo", "-J", "-q", "-P", "-n", "-R", "-m", "-W", "-M", "-o", "-e",
-    "-i", "-G", "-w",
+const WITH_VALUE: [&str; 21] = [
+    "-nnodes", "-pack", "-cwd", "-env", "-gpu", "-We", "-oo", "-eo", "-J", "-q", "-P", "-n", "-R", "-m", "-W", "-M",
+    "-o", "-e", "-i", "-G", "-w",
 ];
 const FLAGS: [&str; 3] = ["-x", "-H", "-K"];
 /// LSF's other options that could be taken for one of ours with its value joined on.
-const LOOK_ALIKES: [&str; 16] = [
+const LOOK_ALIKES: [&str; 15] = [
     "-Jd",
     "-eptl",
     "-ext",
@@ -34,27 +36,22 @@ const LOOK_ALIKES: [&str; 16] = [
     "-Ep",
     "-Mp",
     "-json",
-    "-pack",
     "-nn",
 ];
 
 /// One submission.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Submission {
-    /// What decides where and when it runs. The user is left empty.
-    pub request: JobRequest,
-    /// `-J`, without any array indices.
-    pub name: Option<Text>,
-    /// The indices in `-J name[1-10]`.
-    pub array: Vec<u32>,
-    /// `-M`, in megabytes.
-    pub memory_limit: Option<f64>,
-    /// `-H`
-    pub is_held: bool,
-    /// The options that are kept as they were written, such as `-o` and `-env`, in order.
-    pub others: Vec<(&'static str, String)>,
+    /// What the options say. The user and the command are left empty.
+    pub spec: Spec,
     /// The command and its arguments.
     pub command: Vec<String>,
+    /// `-K`
+    pub waits: bool,
+    /// `-pack`
+    pub pack: Option<String>,
+    /// The options that are read, but not applied.
+    pub unapplied: Vec<&'static str>,
     nodes: Option<u32>,
 }
 
@@ -81,8 +78,7 @@ impl Submission {
     ) -> Result<Self, Error> {
         let mut submission = Submission::default();
         for (number, line) in (1..).zip(script.text.lines()) {
-            let directive = line.trim_start().strip_prefix('#').and_then(|rest| rest.trim_start().strip_prefix("BSUB"));
-            if let Some(options) = directive.filter(|options| options.trim_start().starts_with('-')) {
+            if let Some(options) = directive(line) {
                 let added = split(options).and_then(|words| submission.add_words(words, units));
                 let stray = submission
                     .command
@@ -91,10 +87,10 @@ impl Submission {
                 added.and(stray.map_or(Ok(()), Err)).map_err(|message| script.place(number).error(message))?;
             }
         }
-        let from_script = std::mem::take(&mut submission.request.requirements);
+        let from_script = std::mem::take(&mut submission.spec.request.requirements);
         submission.add_words(words, units).map_err(|message| script.error(message))?;
-        if submission.request.requirements.is_empty() {
-            submission.request.requirements = from_script;
+        if submission.spec.request.requirements.is_empty() {
+            submission.spec.request.requirements = from_script;
         }
         submission.finished().map_err(|message| script.error(message))
     }
@@ -121,36 +117,48 @@ impl Submission {
     }
 
     fn set(&mut self, option: &'static str, value: &str, units: Units) -> Result<(), String> {
-        let request = &mut self.request;
+        let spec = &mut self.spec;
         match option {
-            "-q" => request.queues = value.split_whitespace().map(Text::from).collect(),
-            "-P" => request.project = Some(value.into()),
+            "-q" => spec.request.queues = value.split_whitespace().map(Text::from).collect(),
+            "-P" => spec.request.project = Some(value.into()),
             "-n" => {
-                request.slots =
+                spec.request.slots =
                     Some(slot_range(value).ok_or_else(|| format!("give min[,max] slots, from 1 to {MAX_SLOTS}"))?)
             }
             "-nnodes" => {
                 self.nodes =
                     Some(*slot_range(value).filter(|_| !value.contains(',')).ok_or("give a number of hosts")?.start())
             }
-            "-R" => request.requirements.push(value.into()),
-            "-m" => request.hosts = Some(name_list(value)?),
-            "-x" => request.is_exclusive = true,
-            "-H" => self.is_held = true,
-            "-W" => request.run_limit = Some(run_time(value).ok_or("give [hours:]minutes")?),
+            "-R" => spec.request.requirements.push(value.into()),
+            "-m" => spec.request.hosts = Some(name_list(value)?),
+            "-x" => spec.request.is_exclusive = true,
+            "-H" => spec.is_held = true,
+            "-W" => spec.request.run_limit = Some(run_time(value).ok_or("give [hours:]minutes")?),
+            "-We" => spec.request.estimate = Some(run_time(value).ok_or("give [hours:]minutes")?),
             "-M" => {
                 let (digits, suffix) = model::split_suffix(value);
                 let unit = if suffix.is_empty() { Some(units.memory) } else { model::megabytes_in(suffix) };
                 let size = digits.parse::<f64>().ok().zip(unit).map(|(number, unit)| number * unit);
-                self.memory_limit =
+                spec.memory_limit =
                     Some(size.filter(|size| size.is_finite() && *size > 0.0).ok_or("give a size such as 4000 or 4GB")?);
             }
             "-J" => {
-                let (name, indices) = value.split_once('[').unwrap_or((value, ""));
-                self.name = Some(name.into());
-                self.array = if indices.is_empty() { Vec::new() } else { array_indices(indices)? };
+                let (name, array) = Array::split(value)?;
+                (spec.name, spec.array) = (Some(name).filter(|name| !name.is_empty()).map(Text::from), array);
             }
-            _ => self.others.push((option, value.into())),
+            "-o" | "-oo" => spec.output = Some(Redirect { path: value.into(), overwrites: option == "-oo" }),
+            "-e" | "-eo" => spec.errors = Some(Redirect { path: value.into(), overwrites: option == "-eo" }),
+            "-i" => spec.input = Some(value.into()),
+            "-cwd" => spec.folder = Some(value.into()),
+            "-env" => spec.environment.extend(environment_items(value)?),
+            "-w" => spec.dependency = Some(value.into()),
+            "-G" => {
+                spec.group = Some(value.into());
+                self.unapplied.push("-G (there is no fair share)");
+            }
+            "-K" => self.waits = true,
+            "-pack" => self.pack = Some(value.into()),
+            _ => self.unapplied.push(option),
         }
         Ok(())
     }
@@ -158,11 +166,11 @@ impl Submission {
     /// `-nnodes` is so many hosts, with the slots of `-n` spread over them or else one on each.
     fn finished(mut self) -> Result<Self, String> {
         if let Some(nodes) = self.nodes.take() {
-            let slots = *self.request.slots.get_or_insert(nodes..=nodes).end();
+            let slots = *self.spec.request.slots.get_or_insert(nodes..=nodes).end();
             if slots.div_ceil(slots.div_ceil(nodes)) != nodes {
                 return Err(format!("{slots} slots cannot be spread evenly over -nnodes {nodes}"));
             }
-            self.request.requirements.push(format!("span[ptile={}]", slots.div_ceil(nodes)));
+            self.spec.request.requirements.push(format!("span[ptile={}]", slots.div_ceil(nodes)));
         }
         Ok(self)
     }
@@ -178,26 +186,65 @@ fn slot_range(text: &str) -> Option<RangeInclusive<u32>> {
     (1 <= fewest && fewest <= most && most <= MAX_SLOTS).then_some(fewest..=most)
 }
 
-/// Reads `1-10:2,15]`.
-fn array_indices(text: &str) -> Result<Vec<u32>, String> {
-    let list = text
-        .strip_suffix(']')
-        .ok_or("an array is name[1-10:2,15]; a limit on running elements (%) is not supported")?;
-    let mut indices = Vec::new();
-    for item in list.split(',').map(str::trim) {
-        let (range, step) = item.split_once(':').unwrap_or((item, "1"));
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let [Ok(first @ 1..), Ok(last), Ok(step @ 1..)] = [first, last, step].map(str::parse::<u32>) else {
-            return Err(format!("`{item}` is not first[-last[:step]], counted from 1"));
+/// Splits the value of `-env` at each comma that is not within quotes, and takes the quotes off.
+fn environment_items(list: &str) -> Result<Vec<String>, String> {
+    let mut quote = None;
+    let items = list.split(|c| {
+        quote = if Some(c) == quote { None } else { quote.or("'\"".contains(c).then_some(c)) };
+        c == ',' && quote.is_none()
+    });
+    let item = |item: &str| {
+        let (name, value) =
+            item.trim().split_once('=').map_or((item.trim(), None), |(name, value)| (name, Some(value)));
+        let unquoted = |value| {
+            ['\'', '"']
+                .into_iter()
+                .find_map(|quote| str::strip_prefix(value, quote)?.strip_suffix(quote))
+                .unwrap_or(value)
         };
-        indices.extend((first..=last).step_by(step as usize).take(MAX_ARRAY_SIZE + 1 - indices.len()));
-        if first > last || indices.len() > MAX_ARRAY_SIZE {
-            return Err(format!("an array's ranges rise, and it has at most {MAX_ARRAY_SIZE} elements"));
+        match value {
+            _ if name.is_empty() || name.contains(char::is_whitespace) => {
+                Err("give all, none, NAME, ~NAME or NAME=value, with commas between".into())
+            }
+            Some(value) => Ok(format!("{name}={}", unquoted(value))),
+            None => Ok(name.into()),
         }
+    };
+    items.map(item).collect()
+}
+
+/// A command's words as a line for the shell.
+///
+/// A word alone is such a line already, unless it is the path of a file. Of several, each stays text, except for the operators, variables and patterns
+/// that LSF's users write as words of their own: `bsub sort in.\$LSB_JOBINDEX \> out`.
+pub fn shell_line(words: &[String]) -> String {
+    const OPERATORS: [&str; 12] = [">", ">>", "<", "2>", "2>>", "2>&1", "1>&2", ">&2", "|", ";", "&&", "||"];
+    let for_shell = |word: &String| {
+        let path =
+            ["2>>", "2>", ">>", ">", "<"].into_iter().find_map(|redirect| word.strip_prefix(redirect)).unwrap_or(word);
+        let is_bare = !path.is_empty() && path.chars().all(|c| is_plain(c) || "${}*?~".contains(c));
+        if is_bare || OPERATORS.contains(&word.as_str()) { word.clone() } else { quoted(word) }
+    };
+    match words {
+        [path] if path.contains('/') && !path.chars().all(is_plain) && Path::new(path).is_file() => quoted(path),
+        [line] => line.clone(),
+        _ => words.iter().map(for_shell).join(" "),
     }
-    indices.sort_unstable();
-    indices.dedup();
-    Ok(indices)
+}
+
+fn is_plain(c: char) -> bool {
+    c.is_alphanumeric() || "_-./:=,+@%".contains(c)
+}
+
+/// A word that a shell takes as it is.
+pub fn quoted(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+/// The options on a line of a script, if it is a `#BSUB` line.
+pub fn directive(line: &str) -> Option<&str> {
+    let options = line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("BSUB")?;
+    options.trim_start().starts_with('-').then_some(options)
 }
 
 #[cfg(test)]
@@ -214,9 +261,13 @@ mod tests {
         let from_script =
             Submission::from_script(&TextFile::new("script", script), ["-q".into(), "short".into()], Units::default())
                 .unwrap();
-        assert_eq!(Ok(&from_script), line("-J 'run[1,3,5]' -W 30 '-R span[hosts=1]' -M 2048 -n 4,4 -q short").as_ref());
+        assert_eq!(Ok(&from_script), line("-J 'run[1-5:2]' -W 30 '-R span[hosts=1]' -M 2048 -n 4,4 -q short").as_ref());
         assert_eq!(
-            (from_script.array, from_script.memory_limit, from_script.request.run_limit),
+            (
+                from_script.spec.array.unwrap().indices.from(0).collect(),
+                from_script.spec.memory_limit,
+                from_script.spec.request.run_limit
+            ),
             (vec![1, 3, 5], Some(2048.0), Some(1800))
         );
     }
@@ -225,10 +276,10 @@ mod tests {
     fn options_end_at_the_command() {
         let submission = line("-nnodes 2 -n 7 -env all -oo out ls -x").unwrap();
         assert_eq!(
-            (submission.command, submission.request.requirements),
+            (submission.command, submission.spec.request.requirements),
             (vec!["ls".into(), "-x".into()], vec!["span[ptile=4]".into()])
         );
-        assert_eq!(submission.others, [("-env", "all".into()), ("-oo", "out".into())]);
+        assert_eq!(submission.spec.output, Some(Redirect { path: "out".into(), overwrites: true }));
     }
 
     #[test]

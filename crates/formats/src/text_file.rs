@@ -82,7 +82,12 @@ impl TextFile {
         if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\x1f\x8b") {
             return Err(failure("this is a workbook or a compressed file: save it as CSV or plain text".into()));
         }
-        Ok(TextFile::new(name, &encoding_rs::UTF_8.decode(&bytes).0))
+        Ok(TextFile::decode(name, &bytes))
+    }
+
+    /// Bytes that are already in memory.
+    pub fn decode(name: impl Into<Arc<str>>, bytes: &[u8]) -> Self {
+        TextFile::new(name, &encoding_rs::UTF_8.decode(bytes).0)
     }
 
     /// Text that is already in memory.

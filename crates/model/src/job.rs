@@ -71,6 +71,8 @@ pub struct JobRequest {
     pub is_exclusive: bool,
     /// `-W`, in seconds.
     pub run_limit: Option<u32>,
+    /// `-We`, in seconds.
+    pub estimate: Option<u32>,
 }
 
 /// The attributes of a job that a host's `ACCEPT` can read, with their kinds.

@@ -85,6 +85,10 @@ pub struct Policy {
     pub reservation_scopes: IndexMap<Text, Scope>,
     /// Whether any other amount is for each task.
     pub reserves_per_task: bool,
+    /// `CLEAN_PERIOD`: the seconds for which `bjobs` shows a finished job.
+    pub clean_period: u32,
+    /// `JOB_TERMINATE_INTERVAL`: the seconds between the signals that end a job.
+    pub terminate_interval: u32,
 }
 
 /// `LSB_RESREQ_LINT`
@@ -151,12 +155,16 @@ pub struct Queue {
     pub default_run_limit: Option<u32>,
     /// The longest that a job may ask for.
     pub longest_run_limit: Option<u32>,
+    /// `MEMLIMIT`: the megabytes of a job that gives no `-M`, and the most that one may ask for.
+    pub memory_limits: Option<[f64; 2]>,
     /// `TASKLIMIT`: the fewest slots of a job, those of one that gives no `-n`, and the most.
     pub slots: Option<[u32; 3]>,
     /// Whether jobs may ask for whole hosts.
     pub allows_exclusive: bool,
     /// The types of compute unit that jobs may ask for whole; an empty name is the default type.
     pub exclusive_units: Vec<Text>,
+    /// Its settings as they were written, for showing.
+    pub settings: Vec<(Text, String)>,
 }
 
 /// A bound on what some jobs hold at once.

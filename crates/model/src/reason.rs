@@ -9,6 +9,12 @@ use crate::Text;
 pub enum Reason {
     /// `-H`
     Held,
+    /// Its `-w` does not hold yet.
+    Dependency,
+    /// Its `-w` can no longer hold.
+    DependencyFailed,
+    /// As many of its array as `%` allows are ahead of it.
+    ArrayLimit,
     /// Under `fifo`, a job ahead of it waits.
     BehindAnotherJob,
     /// Its queue is outside its dispatch window.
@@ -69,6 +75,9 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let words = match self {
             Reason::Held => "Job was suspended by the user while pending",
+            Reason::Dependency => "Job dependency condition not satisfied",
+            Reason::DependencyFailed => "Dependency condition invalid or never satisfied",
+            Reason::ArrayLimit => "The job array has reached its running element limit",
             Reason::BehindAnotherJob => "A job ahead of it in first-come order is pending",
             Reason::QueueWindow => "The queue is inactivated by its time windows",
             Reason::NotAsked => "Not specified in job submission",

@@ -126,15 +126,15 @@ impl Planner {
     pub fn explainer(&self, now: Now) -> Explainer<'_> {
         Explainer { planner: self, now, idle: self.world.idle(&self.rules), sieve: Sieve::default() }
     }
+
+    /// Whether `job` waits only because it is under `fifo` and another is ahead of it.
+    pub fn is_behind_another(&self, job: JobId, bucket: BucketId) -> bool {
+        let turn = (std::cmp::Reverse(self.bucket(bucket).priority), job, bucket);
+        self.blocker.is_some_and(|blocker| blocker < turn && blocker.2 != bucket)
+    }
 }
 
 impl Explainer<'_> {
-    /// Whether `job` waits only because it is under `fifo` and another is ahead of it.
-    pub fn is_behind_another(&self, job: JobId, bucket: BucketId) -> bool {
-        let turn = (std::cmp::Reverse(self.planner.bucket(bucket).priority), job, bucket);
-        self.planner.blocker.is_some_and(|blocker| blocker < turn && blocker.2 != bucket)
-    }
-
     /// Why the jobs of a bucket do not start. Of several alternatives or parts, it tells of the first that lacks hosts.
     pub fn pending(&mut self, id: BucketId, is_behind_another: bool) -> Pending {
         let (bucket, rules, hosts) = (self.planner.bucket(id), &*self.planner.rules, self.idle.hosts.len());

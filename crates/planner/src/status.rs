@@ -53,6 +53,11 @@ impl Planner {
         (0..self.waiting.len() as u32).map(BucketId)
     }
 
+    /// How many jobs hold something.
+    pub fn running_jobs(&self) -> usize {
+        self.running.len()
+    }
+
     /// How many of a bucket's jobs wait.
     pub fn waiting_in(&self, bucket: BucketId) -> usize {
         self.waiting[bucket.0 as usize].len()

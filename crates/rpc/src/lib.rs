@@ -6,21 +6,24 @@
 
 mod authority;
 mod delay;
+pub mod frames;
 mod link;
 mod local;
 mod report;
 mod server;
 mod snapshot;
 mod tls;
+mod tunnel;
 mod wire;
 
 pub use authority::{Authority, Enrolment, Fingerprint, Register};
 pub use link::{Link, Target};
-pub use local::{LocalAgent, fetch_snapshot, request_reconfiguration, serve_local};
+pub use local::{LocalAgent, accept, asynchronous, fetch_snapshot, request_reconfiguration, serve_local};
 pub use report::{Assignment, Description, Externals, INTERVALS, Report};
 pub use server::{Master, Outbox, Peer, Session, listen, serve};
 pub use snapshot::{Encoded, SnapshotSource};
 pub use tls::{ClientIdentity, MasterIdentity};
+pub use tunnel::MOST_STREAMS;
 
 /// What went wrong, in words for a log or a user.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

@@ -11,7 +11,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use model::HostName;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::TcpStream,
+    net::{TcpStream, UnixStream},
     sync::watch,
     time::timeout,
 };
@@ -21,6 +21,7 @@ use tower::util::BoxCloneSyncService;
 use crate::{
     Assignment, ClientIdentity, Encoded, Error, Report, SnapshotSource,
     authority::MASTER_NAME,
+    tunnel::{self, MOST_STREAMS, WINDOW},
     wire::{self, master_client::MasterClient},
 };
 
@@ -41,6 +42,7 @@ pub(crate) async fn channel(
     http.timer(TokioTimer::new())
         .keep_alive_interval(Duration::from_secs(30))
         .keep_alive_timeout(Duration::from_secs(20));
+    http.initial_stream_window_size(WINDOW).initial_connection_window_size(MOST_STREAMS * WINDOW);
     let (sender, connection) =
         http.max_send_buf_size(64 << 10).handshake(TokioIo::new(stream)).await.map_err(Error::of)?;
     Ok((Channel::new(tower::service_fn(move |request| sender.clone().send_request(request))), connection))
@@ -139,6 +141,15 @@ impl Link {
             ended = session => ended,
             Err(cause) = connection => Err(at_master(&Error::of(cause))),
         }
+    }
+
+    /// Joins `local` to the scheduler, as this user's connection or else as the agent's own, until either end closes.
+    pub async fn tunnel(&self, user: Option<&str>, local: UnixStream) -> Result<(), Error> {
+        let (mut client, (from, to)) = (self.state().clone()?, local.into_split());
+        let first = wire::Chunk { data: user.unwrap_or_default().to_string().into() };
+        let replies = client.tunnel(tokio_stream::once(first).chain(tunnel::chunks(from))).await?;
+        tunnel::deliver(replies.into_inner(), to).await;
+        Ok(())
     }
 
     fn state(&self) -> std::sync::MutexGuard<'_, Result<MasterClient<Channel>, Error>> {

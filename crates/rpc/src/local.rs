@@ -54,18 +54,26 @@ impl<A: LocalAgent> wire::local_server::Local for Call<A> {
     }
 }
 
+/// The next caller on a socket, and its uid. A lack of files is waited out.
+pub async fn accept(listener: &UnixListener) -> (UnixStream, u32) {
+    loop {
+        match listener.accept().await.and_then(|(stream, _)| stream.peer_cred().map(|who| (stream, who.uid()))) {
+            Ok(caller) => return caller,
+            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+        }
+    }
+}
+
+/// A stream for the runtime that this is called on.
+pub fn asynchronous(stream: std::os::unix::net::UnixStream) -> io::Result<UnixStream> {
+    stream.set_nonblocking(true).and_then(|()| UnixStream::from_std(stream))
+}
+
 /// Answers commands for ever.
-pub async fn serve_local(listener: std::os::unix::net::UnixListener, agent: Arc<impl LocalAgent>) -> io::Result<()> {
-    listener.set_nonblocking(true)?;
-    let (listener, sharing, seats) =
-        (UnixListener::from_std(listener)?, Arc::<Sharing>::default(), Arc::new(Semaphore::new(MOST_CALLERS)));
+pub async fn serve_local(listener: UnixListener, agent: Arc<impl LocalAgent>) {
+    let (sharing, seats) = (Arc::<Sharing>::default(), Arc::new(Semaphore::new(MOST_CALLERS)));
     while let Ok(seat) = seats.clone().acquire_owned().await {
-        let Ok((stream, uid)) =
-            listener.accept().await.and_then(|(stream, _)| stream.peer_cred().map(|who| (stream, who.uid())))
-        else {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
-        };
+        let (stream, uid) = accept(&listener).await;
         let service = TowerToHyperService::new(
             LocalServer::new(Call { agent: agent.clone(), sharing: sharing.clone(), uid })
                 .max_decoding_message_size(1 << 10),
@@ -78,7 +86,6 @@ pub async fn serve_local(listener: std::os::unix::net::UnixListener, agent: Arc<
             drop(seat);
         });
     }
-    Ok(())
 }
 
 /// Makes one call from a program that has no runtime of its own.

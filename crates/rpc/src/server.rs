@@ -16,7 +16,7 @@ use hyper_util::{
 use model::HostName;
 use socket2::{Domain, Socket, Type};
 use tokio::{
-    net::{TcpListener, TcpStream},
+    net::{TcpListener, TcpStream, UnixStream},
     sync::watch,
     task::AbortHandle,
     time::timeout,
@@ -29,6 +29,7 @@ use crate::{
     Assignment, Error, Fingerprint, MasterIdentity, Report, SnapshotSource,
     delay::Delays,
     snapshot::Sharing,
+    tunnel::{self, MOST_STREAMS},
     wire::{self, master_server::MasterServer},
 };
 
@@ -61,6 +62,8 @@ pub trait Master: SnapshotSource {
     fn admit(&self, peer: &Peer) -> Result<HostName, Error>;
     /// Starts the session of an admitted host, in place of any other.
     fn open(self: Arc<Self>, host: HostName, peer: Peer, outbox: Outbox) -> Result<Self::Session, Error>;
+    /// A connection to the scheduler, which has been told that it is for this user of the peer, or for the peer itself.
+    fn scheduler(&self, peer: &Peer, user: Option<&str>) -> impl Future<Output = Result<UnixStream, Error>> + Send;
     /// Hears of a peer that was turned away or cut off.
     fn refused(&self, address: SocketAddr, reason: &Error);
 }
@@ -175,8 +178,9 @@ impl<M: Master> Server<M> {
         http.timer(TokioTimer::new())
             .keep_alive_interval(Duration::from_secs(60))
             .keep_alive_timeout(Duration::from_secs(20));
-        http.max_concurrent_streams(4).max_header_list_size(4 << 10).max_send_buf_size(64 << 10);
-        http.initial_stream_window_size(64 << 10).initial_connection_window_size(128 << 10);
+        http.max_concurrent_streams(MOST_STREAMS).max_header_list_size(4 << 10).max_send_buf_size(64 << 10);
+        // Reports must pass even while the scheduler reads none of the tunnels.
+        http.initial_stream_window_size(16 << 10).initial_connection_window_size(MOST_STREAMS * (16 << 10));
         // However it ends, the agent will connect again.
         http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service)).await.ok();
     }
@@ -197,6 +201,7 @@ impl<M: Master> Conversation<M> {
 #[tonic::async_trait]
 impl<M: Master> wire::master_server::Master for Conversation<M> {
     type AttendStream = wire::Replies<wire::Assignment>;
+    type TunnelStream = wire::Replies<wire::Chunk>;
     type GetSnapshotStream = wire::Replies<wire::Chunk>;
 
     async fn attend(
@@ -230,6 +235,26 @@ impl<M: Master> wire::master_server::Master for Conversation<M> {
             }
         });
         Ok(Response::new(Box::pin(WatchStream::new(replies).filter_map(|reply| reply))))
+    }
+
+    async fn tunnel(&self, request: Request<Streaming<wire::Chunk>>) -> Result<Response<Self::TunnelStream>, Status> {
+        let (master, mut chunks) = (&self.server.master, request.into_inner());
+        let first =
+            timeout(GREETING_TIME, chunks.message()).await.map_err(|_| Status::deadline_exceeded("no user came"))??;
+        let user = String::from_utf8_lossy(&first.unwrap_or_default().data).into_owned();
+        let connected = master.scheduler(&self.peer, Some(user.as_str()).filter(|user| !user.is_empty())).await;
+        let (from, to) = connected.map_err(|reason| Status::unavailable(reason.0))?.into_split();
+        // A peer that loses its welcome keeps its connection until it is told so, but not its tunnels.
+        let (master, peer) = (master.clone(), self.peer.clone());
+        tokio::spawn(async move {
+            let unwelcome = async {
+                while master.admit(&peer).is_ok() {
+                    tokio::time::sleep(Duration::from_secs(2)).await;
+                }
+            };
+            tokio::select! { () = tunnel::deliver(chunks, to) => {}, () = unwelcome => {} }
+        });
+        Ok(Response::new(Box::pin(tunnel::chunks(from).map(Ok))))
     }
 
     async fn get_snapshot(&self, _: Request<wire::Empty>) -> Result<Response<Self::GetSnapshotStream>, Status> {

@@ -61,6 +61,11 @@ impl Namespace {
         Ok(self.list_all()?.into_iter().filter(|entry| self.trusts(entry.owner)).collect())
     }
 
+    /// A connection to whoever listens in `role`.
+    pub fn connect(&self, role: &str) -> Option<UnixStream> {
+        self.list().ok()?.iter().filter(|entry| entry.role == role).find_map(|entry| entry.connect().ok())
+    }
+
     /// An account that is not trusted and has files under this cluster's name.
     pub fn stranger(&self) -> Option<u32> {
         self.list_all().ok()?.into_iter().map(|entry| entry.owner).find(|&owner| !self.trusts(owner))
@@ -80,7 +85,8 @@ impl Namespace {
         format!("loadstone.{}@", self.cluster)
     }
 
-    fn trusts(&self, owner: u32) -> bool {
+    /// Whether this is root, this account or the administrator's.
+    pub fn trusts(&self, owner: u32) -> bool {
         owner == 0 || owner == geteuid().as_raw() || Some(owner) == self.administrator
     }
 
@@ -124,6 +130,18 @@ impl Entry {
     /// Whether it is the presence of a living process, or a socket on which one listens.
     pub fn is_in_use(&self) -> bool {
         Presence::is_held(self) || UnixStream::connect(&self.path).is_ok()
+    }
+
+    /// Whether it belongs to the scheduler or to running jobs, and so does not come and go with the tables.
+    pub fn is_about_jobs(&self) -> bool {
+        self.role.starts_with("b-")
+    }
+
+    /// Connects to a socket, if its listener is still the account that was listed.
+    pub fn connect(&self) -> std::io::Result<UnixStream> {
+        let stream = UnixStream::connect(&self.path)?;
+        let listener = nix::sys::socket::getsockopt(&stream, nix::sys::socket::sockopt::PeerCredentials)?.uid();
+        if listener == self.owner { Ok(stream) } else { Err(std::io::ErrorKind::PermissionDenied.into()) }
     }
 
     /// Deletes it. Whoever has it mapped keeps what they have.

@@ -58,7 +58,8 @@ pub fn replace(
     let name = own_info(names)?.map_or_else(FileId::random, |entry| entry.id);
     let editor = Editor::publish(names, name, schema, origin, members)?;
     let is_current = |entry: &Entry| editor.tables.segments().iter().any(|segment| segment.path() == entry.path);
-    let leftovers = names.list()?.into_iter().filter(|entry| entry.is_mine() && !is_current(entry));
+    let leftovers =
+        names.list()?.into_iter().filter(|entry| entry.is_mine() && !entry.is_about_jobs() && !is_current(entry));
     leftovers.filter(|entry| !entry.is_in_use()).try_for_each(|entry| entry.remove())?;
     Ok(editor)
 }

@@ -15,13 +15,14 @@ mod shared;
 
 use std::path::{Path, PathBuf};
 
-pub use batch::Batch;
+pub use batch::{Batch, parameters_of};
 pub use conf::Conf;
 pub use farm::{Farm, reported_value};
 pub use host_names::expand_ranges;
 use model::{HostName, Kind, Schema};
-pub(crate) use name_list::{name_list, run_time};
-pub use settings::{AgentSettings, MasterSettings};
+pub use name_list::name_list;
+pub(crate) use name_list::run_time;
+pub use settings::{AgentSettings, MasterSettings, SchedulerSettings};
 
 use crate::{Error, TextFile};
 

@@ -12,7 +12,11 @@ use super::{Conf, Site, address_range::AddressRange};
 use crate::Error;
 
 /// The keys of lsf.conf and of the cluster file's Parameters that mean something to us.
-pub(super) const HONOURED: [&str; 19] = [
+pub(super) const HONOURED: [&str; 23] = [
+    "LSB_SHAREDIR",
+    "LSB_JOB_MEMLIMIT",
+    "LOADSTONE_REMOTE_ROOT",
+    "LOADSTONE_REMOTE_ADMIN",
     "LSF_ENVDIR",
     "LSB_RESREQ_LINT",
     "LSF_CONFDIR",
@@ -60,6 +64,36 @@ pub struct MasterSettings {
     pub host_timeout: Option<Duration>,
     /// How every host runs its ELIMs.
     pub elims: ElimSettings,
+}
+
+/// What the scheduler takes from lsf.conf.
+#[derive(Clone, Debug)]
+pub struct SchedulerSettings {
+    /// `LSB_SHAREDIR`: each cluster's job store is in a folder of its name there.
+    pub share_folder: PathBuf,
+    /// Whether root may submit from other hosts.
+    pub allows_remote_root: bool,
+    /// Whether administrators are that on other hosts too.
+    pub allows_remote_administration: bool,
+}
+
+impl SchedulerSettings {
+    /// The job store's folder. It goes by the configured name of the cluster, whatever its tables are called.
+    pub fn store_folder(&self, site: &Site, tables: &str) -> PathBuf {
+        self.share_folder.join(site.cluster_name().unwrap_or(tables))
+    }
+
+    /// Reads them.
+    pub fn of(site: &Site) -> Result<Self, Error> {
+        let flag = |key| site.conf.parsed(key, "Y or N", super::yes_or_no).map(|flag| flag == Some(true));
+        let whole_job = |text: &str| super::yes_or_no(text).filter(|&is_whole| is_whole);
+        site.conf.parsed("LSB_JOB_MEMLIMIT", "Y, since -M always limits the whole job", whole_job)?;
+        Ok(SchedulerSettings {
+            share_folder: site.envdir.join(site.conf.get("LSB_SHAREDIR").unwrap_or("../state")),
+            allows_remote_root: flag("LOADSTONE_REMOTE_ROOT")?,
+            allows_remote_administration: flag("LOADSTONE_REMOTE_ADMIN")?,
+        })
+    }
 }
 
 /// A time above zero: a number of `unit` seconds, or one with `s`, `m` or `h`.

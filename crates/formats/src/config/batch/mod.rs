@@ -20,7 +20,9 @@ use super::{
 };
 use crate::Error;
 
-const PARAMETERS: [&str; 7] = [
+const PARAMETERS: [&str; 9] = [
+    "CLEAN_PERIOD",
+    "JOB_TERMINATE_INTERVAL",
     "DEFAULT_QUEUE",
     "DEFAULT_PROJECT",
     "DEFAULT_RESREQ_ORDER",
@@ -49,7 +51,8 @@ struct Reader<'a> {
 impl Batch {
     /// Reads whichever of the files there are. With no queue in them there is one, `normal`, that allows everything.
     pub fn read(site: &Site, schema: &Schema) -> Result<Self, Error> {
-        let mut reader = Reader { schema, units: site.conf.units()?, policy: Policy::default(), ignored: Vec::new() };
+        let policy = Policy { clean_period: 24 * 3600, terminate_interval: 10, ..Policy::default() };
+        let mut reader = Reader { schema, units: site.conf.units()?, policy, ignored: Vec::new() };
         let lints = [("warn", Lint::Warn), ("reject", Lint::Reject), ("off", Lint::Off)];
         let lint =
             |text: &str| lints.into_iter().find(|(word, _)| word.eq_ignore_ascii_case(text)).map(|(_, lint)| lint);
@@ -77,6 +80,22 @@ impl Batch {
         }
         Ok(Batch { policy, ignored: ignored.into_iter().unique().collect() })
     }
+}
+
+/// The parameters in force, as lsb.params would give them.
+pub fn parameters_of(policy: &Policy) -> Vec<(Text, String)> {
+    let flag = |is_set| if is_set { "Y" } else { "N" }.to_string();
+    let parameters = [
+        ("DEFAULT_QUEUE", policy.default_queues.join(" ")),
+        ("DEFAULT_PROJECT", policy.default_project.as_deref().unwrap_or("default").into()),
+        ("DEFAULT_RESREQ_ORDER", policy.default_order.as_deref().unwrap_or("r15s:pg").into()),
+        ("COMPUTE_UNIT_TYPES", policy.compute_units.keys().join(" ")),
+        ("RESOURCE_RESERVE_PER_TASK", flag(policy.reserves_per_task)),
+        ("CLEAN_PERIOD", policy.clean_period.to_string()),
+        ("JOB_TERMINATE_INTERVAL", policy.terminate_interval.to_string()),
+        ("LOADSTONE_ORDER_CUTOFF", flag(policy.order_cutoff)),
+    ];
+    parameters.map(|(key, value)| (key.into(), value)).into()
 }
 
 impl Reader<'_> {
@@ -120,6 +139,9 @@ impl Reader<'_> {
             conf.get("DEFAULT_QUEUE").unwrap_or_default().split_whitespace().map(Text::from).collect();
         policy.default_project = conf.get("DEFAULT_PROJECT").map(Text::from);
         policy.default_order = conf.get("DEFAULT_RESREQ_ORDER").map(String::from);
+        let seconds = |key| conf.parsed(key, "a whole number of seconds", |text| text.parse().ok());
+        policy.clean_period = seconds("CLEAN_PERIOD")?.unwrap_or(policy.clean_period);
+        policy.terminate_interval = seconds("JOB_TERMINATE_INTERVAL")?.unwrap_or(policy.terminate_interval);
         policy.order_cutoff = flag("LOADSTONE_ORDER_CUTOFF")?;
         policy.reserves_per_task = flag("RESOURCE_RESERVE_PER_TASK")? || flag("RESOURCE_RESERVE_PER_SLOT")?;
         let types = conf

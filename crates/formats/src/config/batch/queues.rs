@@ -10,7 +10,7 @@ use super::{
 use crate::config::run_time;
 
 /// LSF's settings whose loss admits nobody and starts nothing more.
-const HARMLESS: [&str; 44] = [
+const HARMLESS: [&str; 43] = [
     "FAIRSHARE",
     "FAIRSHARE_QUEUES",
     "DISPATCH_ORDER",
@@ -40,7 +40,6 @@ const HARMLESS: [&str; 44] = [
     "HOST_PRE_EXEC",
     "HOST_POST_EXEC",
     "CPULIMIT",
-    "MEMLIMIT",
     "SWAPLIMIT",
     "FILELIMIT",
     "DATALIMIT",
@@ -66,6 +65,7 @@ impl Reader<'_> {
         let mut queue = Queue { priority: 1, ..Queue::default() };
         let read = section.lines.iter().try_for_each(|line| {
             let setting = line.setting()?;
+            queue.settings.push((setting.key.as_str().into(), setting.value.clone()));
             self.queue_setting(&name, &mut queue, &setting.key, &setting.value)
                 .map_err(|message| line.place.error(message))
         });
@@ -105,6 +105,14 @@ impl Reader<'_> {
                     _ => return Err(wrong("[default] longest, each as [hours:]minutes")),
                 }
             }
+            "MEMLIMIT" => match value
+                .split_whitespace()
+                .map(|size| self.amount("mem", size))
+                .collect::<Result<Vec<_>, _>>()?[..]
+            {
+                [default @ most] | [default, most] if default <= most => queue.memory_limits = Some([default, most]),
+                _ => return Err(wrong("[default] most, each a size")),
+            },
             "TASKLIMIT" | "PROCLIMIT" => {
                 let slots =
                     match value.split_whitespace().map(str::parse).collect::<Result<Vec<u32>, _>>().unwrap_or_default()

@@ -1,0 +1,108 @@
+//! A command's way to the scheduler: its socket on the master, and elsewhere the agent's.
+
+use std::{
+    io::{self, BufReader},
+    os::unix::net::UnixStream,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Error, Result, anyhow, bail, ensure};
+use board::{Board, Cycle, Posted};
+use jobs::protocol::{Filter, Listed, Request};
+use rpc::frames;
+use serde::de::DeserializeOwned;
+
+use crate::Cluster;
+
+/// The role of the scheduler's socket.
+pub const SCHEDULER_SOCKET: &str = "b-sched";
+/// The role of the socket on which an agent that is not the master's carries commands to the scheduler.
+pub const TUNNEL_SOCKET: &str = "b-tunnel";
+
+/// For how long a command tries, unless `LSB_NTRIES` gives other seconds.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A failure after which a job may well have been submitted.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct InDoubt(pub String);
+
+impl Cluster {
+    /// Sends a request and gives the answer. It is sent again if the scheduler goes away before it answers.
+    pub fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
+        Ok(self.open(request)?.0)
+    }
+
+    /// Visits the jobs of a filter, page by page.
+    pub fn list(&self, filter: &Filter, wants_live: bool, mut visit: impl FnMut(Listed) -> Result<()>) -> Result<()> {
+        let ((mut page, mut has_more), mut stream): ((Vec<Listed>, bool), _) =
+            self.open(&Request::List(filter.clone(), wants_live))?;
+        loop {
+            page.into_iter().try_for_each(&mut visit)?;
+            if !has_more {
+                return Ok(());
+            }
+            let reply: Result<_, String> =
+                frames::receive(&mut stream).map_err(|cause| anyhow!("the scheduler's answer broke off: {cause}"))?;
+            (page, has_more) = reply.map_err(Error::msg)?;
+        }
+    }
+
+    /// Slots and counts, as they are now.
+    pub fn board(&self) -> Result<Board> {
+        self.posted(&Request::Board)
+    }
+
+    /// The last whole cycle.
+    pub fn cycle(&self) -> Result<Cycle> {
+        self.posted(&Request::Cycle)
+    }
+
+    fn posted<T: Posted>(&self, request: &Request) -> Result<T> {
+        match board::read(&self.names)? {
+            Some((posted, true)) if self.names.connect(SCHEDULER_SOCKET).is_some() => Ok(posted),
+            _ => self.ask(request),
+        }
+    }
+
+    fn open<T: DeserializeOwned>(&self, request: &Request) -> Result<(T, BufReader<UnixStream>)> {
+        let tries = std::env::var("LSB_NTRIES").ok().and_then(|tries| tries.parse().ok());
+        let (patience, is_endless) = (tries.map_or(PATIENCE, Duration::from_secs), matches!(request, Request::Wait(_)));
+        let (start, mut has_said, mut was_sent) = (Instant::now(), false, false);
+        loop {
+            let stream = self.names.connect(SCHEDULER_SOCKET).or_else(|| self.names.connect(TUNNEL_SOCKET));
+            let exchange = |stream: UnixStream| -> io::Result<(Result<T, String>, _)> {
+                let timeout = (!is_endless).then_some(patience.max(Duration::from_secs(5)));
+                stream.set_read_timeout(timeout).and(stream.set_write_timeout(timeout))?;
+                frames::send(&stream, request)?;
+                let mut stream = BufReader::new(stream);
+                Ok((frames::receive(&mut stream)?, stream))
+            };
+            was_sent |= stream.is_some();
+            match stream.map(exchange) {
+                Some(Ok((reply, stream))) => return Ok((reply.map_err(Error::msg)?, stream)),
+                Some(Err(cause)) if cause.kind() == io::ErrorKind::InvalidData => {
+                    bail!("talking to the scheduler: {cause}")
+                }
+                None if !is_endless && !self.names.list()?.iter().any(shm::Entry::is_about_jobs) => {
+                    bail!(
+                        "cluster `{}` has no scheduler here: start one with `loadstone up DIR`, and set LSF_ENVDIR as that says",
+                        self.names.cluster()
+                    )
+                }
+                _ if start.elapsed() > patience && !is_endless => {
+                    let silence = format!("the scheduler of cluster `{}` does not answer", self.names.cluster());
+                    ensure!(was_sent && matches!(request, Request::Submit(_)), silence);
+                    bail!(InDoubt(format!(
+                        "{silence}; it may yet have taken the job, so look in bjobs before submitting again"
+                    )))
+                }
+                _ => {}
+            }
+            if start.elapsed() > Duration::from_secs(3) && !std::mem::replace(&mut has_said, true) {
+                eprintln!("The scheduler is not responding ... still trying");
+            }
+            std::thread::sleep((start.elapsed() / 4).clamp(Duration::from_millis(10), Duration::from_secs(1)));
+        }
+    }
+}

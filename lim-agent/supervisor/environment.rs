@@ -1,0 +1,91 @@
+//! A job's environment: the submitter's as `-env` changes it, and LSF's variables over that.
+
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    ffi::{OsStr, OsString},
+    os::unix::ffi::OsStrExt,
+    path::Path,
+};
+
+use itertools::Itertools;
+use jobs::protocol::Launch;
+use model::JobId;
+
+use super::account::Account;
+
+/// The kernel refuses a variable of more than 128 KB.
+const LONGEST_VALUE: usize = 100_000;
+
+pub type Environment<'a> = BTreeMap<&'a OsStr, Cow<'a, OsStr>>;
+
+fn submitted(launch: &Launch) -> Environment<'_> {
+    let variables = launch.payload.environment.split(|&byte| byte == 0).filter_map(|variable| {
+        let (name, value) = variable.split_at(variable.iter().position(|&byte| byte == b'=')?);
+        Some((OsStr::from_bytes(name), OsStr::from_bytes(&value[1..]).into()))
+    });
+    let (all, rules): (Environment, _) = (variables.collect(), &launch.submitted.spec.environment);
+    if rules.is_empty() {
+        return all;
+    }
+    let mut kept = Environment::new();
+    for rule in rules {
+        match (rule.split_once('='), rule.strip_prefix('~')) {
+            (Some((name, value)), _) => _ = kept.insert(name.as_ref(), OsStr::new(value).into()),
+            (_, Some(name)) => _ = kept.remove(OsStr::new(name)),
+            _ if rule == "all" => kept = all.clone().into_iter().chain(kept).collect(),
+            _ => kept.extend(all.get_key_value(OsStr::new(rule)).map(|(name, value)| (*name, value.clone()))),
+        }
+    }
+    kept
+}
+
+/// `files` are the job's output and error files, if it has them.
+pub fn of<'a>(
+    id: JobId,
+    launch: &'a Launch,
+    account: &Account,
+    folder: &Path,
+    files: [Option<&Path>; 2],
+) -> Environment<'a> {
+    let (job, mut environment) = (&launch.submitted, submitted(launch));
+    let usual: [(_, OsString); 4] = [
+        ("PATH", "/usr/local/bin:/usr/bin:/bin".into()),
+        ("HOME", account.home.clone().into()),
+        ("USER", account.name.clone().into()),
+        ("LOGNAME", account.name.clone().into()),
+    ];
+    usual.into_iter().for_each(|(name, value)| _ = environment.entry(name.as_ref()).or_insert(value.into()));
+
+    let slots = launch.hosts.iter().map(|(_, slots)| *slots as usize).sum::<usize>();
+    let each_slot = launch.hosts.iter().flat_map(|(host, slots)| std::iter::repeat_n(host, *slots as usize));
+    let (indices, element) = (job.spec.array.as_ref().map(|array| &array.indices), format!("[{}]", id.index()));
+    let texts = [
+        ("LSB_JOBID", Some(id.number().to_string())),
+        ("LSB_BATCH_JID", Some(id.to_string())),
+        ("LSB_JOBINDEX", Some(id.index().to_string())),
+        ("LSB_JOBINDEX_END", indices.map(|indices| indices.last().to_string())),
+        ("LSB_JOBINDEX_STEP", indices.map(|indices| indices.step_at(id.index()).to_string())),
+        ("LSB_JOBNAME", Some(format!("{:.4000}{}", job.name(), if indices.is_some() { &element } else { "" }))),
+        ("LSB_QUEUE", Some(job.queue().into())),
+        ("LSB_PROJECT_NAME", Some(job.project().into())),
+        ("LSB_HOSTS", Some(each_slot.take(LONGEST_VALUE).join(" "))),
+        ("LSB_MCPU_HOSTS", Some(launch.hosts.iter().map(|(host, slots)| format!("{host} {slots}")).join(" "))),
+        ("LSB_DJOB_NUMPROC", Some(slots.to_string())),
+        ("LSB_MAX_NUM_PROCESSORS", Some(slots.to_string())),
+        ("LSB_SUB_HOST", Some(job.host.to_string())),
+        ("LS_SUBCWD", Some(job.folder.clone())),
+    ];
+    let paths = [("PWD", Some(folder)), ("LSB_OUTPUTFILE", files[0]), ("LSB_ERRORFILE", files[1])];
+    // With these, the job's own commands find the cluster from its host.
+    let own = ["LSF_ENVDIR", "LOADSTONE_CLUSTER"].map(|name| (name, std::env::var_os(name)));
+    let texts = texts.map(|(name, text)| (name, text.map(OsString::from)));
+    for (name, value) in texts.into_iter().chain(paths.map(|(name, path)| (name, path.map(OsString::from)))).chain(own)
+    {
+        match value.filter(|value| value.len() <= LONGEST_VALUE) {
+            Some(value) => environment.insert(name.as_ref(), value.into()),
+            None => environment.remove(OsStr::new(name)),
+        };
+    }
+    environment
+}

@@ -1,0 +1,84 @@
+//! The system calls that have no safe wrapper.
+
+#![expect(unsafe_code)]
+
+use std::{
+    ffi::CString,
+    fs::File,
+    io,
+    os::unix::{
+        ffi::OsStrExt,
+        net::UnixStream,
+        process::{CommandExt, ExitStatusExt},
+    },
+    path::Path,
+    process::{Command, ExitStatus},
+};
+
+use jobs::{Status, Usage};
+use nix::{
+    sys::{
+        prctl,
+        signal::{SigHandler, SigSet, Signal},
+    },
+    unistd,
+};
+
+use super::account::Account;
+
+/// Leaves the agent's session and its ways with signals. The stream gets a byte whenever a child has exited.
+pub fn become_supervisor() -> io::Result<UnixStream> {
+    unistd::setsid()?;
+    prctl::set_child_subreaper(true)?;
+    prctl::set_name(c"job-supervisor")?;
+    let nothing = File::options().read(true).write(true).open("/dev/null")?;
+    unistd::dup2_stdin(&nothing).and(unistd::dup2_stdout(&nothing))?;
+    // Jobs would inherit what `nohup` or a shell's `&` has the agent ignore.
+    for signal in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGUSR1, Signal::SIGUSR2] {
+        // SAFETY: the default action runs none of our code.
+        unsafe { nix::sys::signal::signal(signal, SigHandler::SigDfl) }?;
+    }
+    SigSet::empty().thread_set_mask()?;
+    let (exits, writer) = UnixStream::pair()?;
+    signal_hook::low_level::pipe::register(libc::SIGCHLD, writer)?;
+    Ok(exits)
+}
+
+/// Has a command give up root for good, and only then enter its folder, which root may be barred from.
+pub fn run_as(command: &mut Command, account: &Account, folder: &Path) -> io::Result<()> {
+    let (Account { uid, gid, groups, .. }, folder) = (account.clone(), CString::new(folder.as_os_str().as_bytes())?);
+    let switch = move || {
+        unistd::setgroups(&groups)?;
+        unistd::setgid(gid)?;
+        unistd::setuid(uid)?;
+        Ok(unistd::chdir(folder.as_c_str())?)
+    };
+    // SAFETY: the supervisor has one thread, and the closure only makes system calls.
+    unsafe { command.pre_exec(switch) };
+    Ok(())
+}
+
+pub enum Reaped {
+    /// This child has ended, having used so much with all that it had waited for.
+    Child(u32, Status, Usage),
+    /// There are children, and all live.
+    NoneYet,
+    NoChildren,
+}
+
+pub fn reap() -> Reaped {
+    // SAFETY: all zeros is a valid `rusage`, and both pointers are to locals that outlive the call.
+    let (pid, status, used) = unsafe {
+        let (mut status, mut used) = (0, std::mem::zeroed::<libc::rusage>());
+        (libc::wait4(-1, &mut status, libc::WNOHANG | libc::__WALL, &mut used), ExitStatus::from_raw(status), used)
+    };
+    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    let (cpu_seconds, most_megabytes) =
+        (seconds(used.ru_utime) + seconds(used.ru_stime), used.ru_maxrss as f64 / 1024.0);
+    let status = status.code().map_or(Status::Signal(status.signal().unwrap_or(0)), Status::Code);
+    match pid {
+        0 => Reaped::NoneYet,
+        ..0 => Reaped::NoChildren,
+        _ => Reaped::Child(pid as u32, status, Usage { cpu_seconds, megabytes: 0.0, most_megabytes }),
+    }
+}

@@ -1,0 +1,224 @@
+//! `bsub`
+
+use std::{
+    ffi::OsString,
+    fs::File,
+    io::{IsTerminal, Read, Write},
+    os::unix::ffi::OsStrExt,
+    path::Path,
+};
+
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use cli::{Cluster, Output, printable};
+use formats::{
+    TextFile,
+    bsub::{Submission, directive, quoted, shell_line},
+};
+use itertools::Itertools;
+use jobs::{
+    Payload, Spec, State,
+    protocol::{Action, Batch, Filter, Receipt, Request},
+};
+use nix::sys::{
+    signal::{SigSet, Signal},
+    stat::{Mode, umask},
+};
+
+use crate::lsf::Exit;
+
+const LARGEST_SCRIPT: u64 = 16 << 20;
+/// The lines of a pack that are sent at a time, so that the scheduler goes on starting jobs in between.
+const PACK_ROUND: usize = 2000;
+
+#[derive(clap::Args)]
+#[command(after_help = OPTIONS)]
+pub struct Arguments {
+    /// Options, and then a command or a script with #BSUB lines [default: a script on standard input]
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true, value_name = "WORD")]
+    pub words: Vec<OsString>,
+}
+
+const OPTIONS: &str = "\
+Options:
+  -J NAME[[1-9:2]%LIMIT]   the name, and the indices of an array
+  -q QUEUE, -P PROJECT     the queue and the project
+  -n MIN[,MAX], -nnodes N  slots, and hosts to spread them over
+  -R RESREQ, -m HOSTS, -x  a requirement, the hosts to use, and whole hosts
+  -W, -We [HOURS:]MINUTES  the run limit, and the expected run time
+  -M SIZE                  the memory limit of the whole job
+  -o, -e FILE, -i FILE     append output and errors there (-oo and -eo overwrite), and read input
+  -cwd FOLDER, -env LIST   the working folder, and all, none, NAME, ~NAME or NAME=value
+  -w CONDITION, -H         wait for other jobs, or for bresume
+  -K                       wait for the job, and exit as it does
+  -pack FILE               submit a job for each line";
+
+impl Arguments {
+    pub fn run(&self, cluster: &Cluster, out: &mut Output) -> Result<()> {
+        let text = |word: &OsString| word.to_str().map(String::from).with_context(|| format!("{word:?} is not UTF-8"));
+        let submitted = self.words.iter().map(text).try_collect().and_then(|words| submit(cluster, words, out));
+        submitted.map_err(|error| {
+            match error.is::<Exit>() || error.is::<cli::InDoubt>() || error.is::<std::io::Error>() {
+                true => error,
+                false => not_submitted("", &format!("{error:#}")).into(),
+            }
+        })
+    }
+}
+
+fn not_submitted(place: &str, reason: &str) -> Exit {
+    eprintln!("{place}{}. Job not submitted.", reason.lines().map(printable).join("\n"));
+    Exit::FAILURE
+}
+
+fn submit(cluster: &Cluster, words: Vec<String>, out: &mut Output) -> Result<()> {
+    let mut submission = Submission::from_words(words.clone(), cluster.units).map_err(Error::msg)?;
+    if let Some(path) = &submission.pack {
+        ensure!(
+            words.len() <= 2 && submission.command.is_empty(),
+            "-pack takes no other option: put those on each line"
+        );
+        return pack(cluster, Path::new(path), out);
+    }
+    let script = match submission.command.first() {
+        None => Some(("standard input".into(), script_on_input()?)),
+        Some(path) => script_with_directives(path)?.map(|script| (path.clone(), script)),
+    };
+    submission.spec.command = shell_line(&submission.command);
+    if let Some((name, script)) = &script {
+        let text = TextFile::new(name.as_str(), &String::from_utf8_lossy(script));
+        submission = Submission::from_script(&text, words, cluster.units)?;
+        ensure!(submission.pack.is_none(), "-pack cannot stand in a script");
+        submission.spec.command = submission.command.iter().skip(1).map(|word| quoted(word)).join(" ");
+    }
+    submission.unapplied.iter().for_each(|option| cli::warn(format!("{option}: not applied")));
+    let is_default = submission.spec.request.queues.is_empty();
+    let receipt = send(cluster, vec![submission.spec], script.map(|(_, script)| script))?.pop().context("no answer")?;
+    let number = acknowledge(receipt.map_err(Error::msg)?, is_default, out)?;
+    if submission.waits { wait(cluster, number, out) } else { Ok(()) }
+}
+
+fn read_script(source: impl Read) -> Result<Vec<u8>> {
+    let mut script = Vec::new();
+    source.take(LARGEST_SCRIPT + 1).read_to_end(&mut script).map_err(|cause| anyhow!("reading the script: {cause}"))?;
+    ensure!(script.len() as u64 <= LARGEST_SCRIPT, "a script has at most {} MB", LARGEST_SCRIPT >> 20);
+    let first_line = script.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    // No interpreter reads what Windows saves.
+    let is_foreign = first_line.contains(&b'\r')
+        || [&b"\xef\xbb\xbf"[..], b"\xff\xfe", b"\xfe\xff"].iter().any(|mark| script.starts_with(mark));
+    Ok(if is_foreign { TextFile::decode("", &script).text.into() } else { script })
+}
+
+fn script_on_input() -> Result<Vec<u8>> {
+    std::io::stdin().is_terminal().then(|| eprintln!("Type the job's commands, and then Ctrl-D."));
+    let script = read_script(std::io::stdin())?;
+    ensure!(!script.trim_ascii().is_empty(), "No command is specified");
+    Ok(script)
+}
+
+/// The file that a command names, if it is a script with `#BSUB` lines. Any other program is run where it lies.
+fn script_with_directives(path: &str) -> Result<Option<Vec<u8>>> {
+    let is_small = std::fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() <= LARGEST_SCRIPT);
+    let script = is_small.then(|| File::open(path).ok()).flatten().filter(|file| {
+        let mut start = [0; 4];
+        std::os::unix::fs::FileExt::read_exact_at(file, &mut start, 0).is_ok() && start != *b"\x7fELF"
+    });
+    let has_directives =
+        |script: &Vec<u8>| String::from_utf8_lossy(script).lines().any(|line| directive(line).is_some());
+    Ok(script.map(read_script).transpose()?.filter(has_directives))
+}
+
+fn send(cluster: &Cluster, specs: Vec<Spec>, script: Option<Vec<u8>>) -> Result<Vec<Result<Receipt, String>>> {
+    let mut environment = Vec::new();
+    for (name, value) in std::env::vars_os() {
+        environment.extend([name.as_bytes(), b"=", value.as_bytes(), b"\0"].concat());
+    }
+    let mask = umask(Mode::empty());
+    umask(mask);
+    let folder = std::env::current_dir().map_err(|cause| anyhow!("the working folder: {cause}"))?;
+    let folder = folder.to_str().context("the working folder's name is not UTF-8")?.into();
+    let payload = Payload { environment, script, umask: mask.bits() };
+    cluster.ask(&Request::Submit(Batch { token: shm::FileId::random().0, folder, payload, specs }))
+}
+
+fn acknowledge(Receipt { number, queue, warnings }: Receipt, is_default: bool, out: &mut Output) -> Result<u32> {
+    warnings.iter().flat_map(|warning| warning.lines()).for_each(|line| eprintln!("{}", printable(line)));
+    out.line(format_args!(
+        "Job <{number}> is submitted to {}queue <{queue}>.",
+        if is_default { "default " } else { "" }
+    ))?;
+    Ok(number)
+}
+
+fn pack(cluster: &Cluster, path: &Path, out: &mut Output) -> Result<()> {
+    let read = |text: &str| {
+        let Submission { mut spec, command, waits, pack, unapplied, .. } = Submission::from_line(text, cluster.units)?;
+        unapplied.iter().for_each(|option| cli::warn(format!("{option}: not applied")));
+        spec.command = shell_line(&command);
+        match () {
+            _ if command.is_empty() => Err("No command is specified".to_string()),
+            _ if waits || pack.is_some() => Err("-K and -pack cannot stand in a pack".into()),
+            _ => Ok(spec),
+        }
+    };
+    let (file, mut outcome, mut printed) = (TextFile::read(path)?, Ok(()), Ok(()));
+    for lines in &file.content_lines().chunks(PACK_ROUND) {
+        let (mut places, mut specs) = (Vec::new(), Vec::new());
+        let mut refuse =
+            |line: usize, reason: &str| outcome = Err(not_submitted(&format!("{}:{line}: ", file.name), reason));
+        for (line, text) in lines {
+            match read(text) {
+                Ok(spec) => {
+                    places.push((line, spec.request.queues.is_empty()));
+                    specs.push(spec);
+                }
+                Err(reason) => refuse(line, &reason),
+            }
+        }
+        let rest = || format!("{}: line {} and those after it", file.name, places.first().map_or(0, |(line, _)| *line));
+        let receipts = send(cluster, specs, None).with_context(rest)?;
+        for (&(line, is_default), receipt) in places.iter().zip(receipts) {
+            match receipt {
+                // A reader that has gone, as in `| head`, must not cut the pack short.
+                Ok(receipt) => printed = printed.and(acknowledge(receipt, is_default, out).map(drop)),
+                Err(reason) => refuse(line, &reason),
+            }
+        }
+        printed = printed.and(out.stream.flush().map_err(Error::from));
+    }
+    outcome.map_err(Error::from).and(printed)
+}
+
+/// `-K`. An interrupt kills the job, and a second one leaves it to end by itself.
+fn wait(cluster: &Cluster, number: u32, out: &mut Output) -> Result<()> {
+    let filter =
+        Filter { ids: vec![(number, None)], states: State::FINISHED.into(), is_historic: true, ..Filter::default() };
+    let (signals, request) =
+        (SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM]), Request::Control(filter.clone(), Action::KILL));
+    signals.thread_block()?;
+    let killer = cluster.clone();
+    std::thread::spawn(move || {
+        signals.wait().ok();
+        signals.thread_unblock().ok();
+        killer.ask::<Vec<(String, Result<(), String>)>>(&request).err().into_iter().for_each(cli::warn);
+        loop {
+            std::thread::park();
+        }
+    });
+    out.stream.flush()?;
+    eprintln!("<<Waiting for dispatch ...>>");
+    let mut code = 0;
+    let waited = cluster.ask::<()>(&Request::Wait(number)).and_then(|()| {
+        cluster.list(&filter, false, |listed| {
+            for (_, job, _) in listed.jobs.iter().filter(|(_, job, _)| job.state() == State::Exited) {
+                job.exit_reason(listed.submitted.user())
+                    .iter()
+                    .for_each(|reason| eprintln!("<<{}>>", printable(reason)));
+                code = code.max(job.exit_code().filter(|&code| code > 0).unwrap_or(126));
+            }
+            Ok(())
+        })
+    });
+    waited.map_err(|error| cli::InDoubt(format!("job <{number}> was submitted, but: {error:#}")))?;
+    eprintln!("<<Job is finished>>");
+    if code == 0 { Ok(()) } else { bail!(Exit(code as u8)) }
+}

@@ -1,0 +1,107 @@
+//! `loadstone up`
+
+use std::{
+    io::Write,
+    os::unix::process::CommandExt,
+    path::Path,
+    process::{Child, Command, Stdio},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use cli::{Cluster, ClusterChoice, Output};
+use formats::config::SchedulerSettings;
+use jobs::protocol::Filter;
+use nix::{sys::signal::Signal, unistd::Pid};
+
+use crate::init;
+
+/// Dropping it stops it.
+struct Daemon(&'static str, Child);
+
+impl Daemon {
+    fn start(name: &'static str, cluster: &Cluster, envdir: &Path) -> Result<Self> {
+        let program = std::env::current_exe()?.with_file_name(name);
+        let mut command = Command::new(&program);
+        command.args(["run", "--cluster", cluster.names.cluster()]).env("LSF_ENVDIR", envdir).stdin(Stdio::null());
+        // In a group of its own it does not see the terminal's interrupt, so the two are stopped in order.
+        Ok(Daemon(name, command.process_group(0).spawn().with_context(|| program.display().to_string())?))
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        if let Ok(None) = self.1.try_wait() {
+            nix::sys::signal::kill(Pid::from_raw(self.1.id() as i32), Signal::SIGTERM).ok();
+            self.1.wait().ok();
+        }
+    }
+}
+
+pub fn run(choice: &ClusterChoice, arguments: &init::Arguments) -> Result<()> {
+    let (folder, is_stopping) = (arguments.folder()?, Arc::new(AtomicBool::new(false)));
+    match folder.join("conf/lsf.conf").exists() {
+        true => ensure!(
+            arguments.slots.is_none(),
+            "{} is already set up: change MXJ in its lsb.hosts instead of --slots",
+            folder.display()
+        ),
+        false => init::write_configuration(choice, arguments)?,
+    }
+    init::link_commands(&folder)?;
+    let (envdir, cluster) = (folder.join("conf"), choice.resolve_in(Some(folder.join("conf")))?);
+    ensure!(
+        cluster.names.connect(cli::SCHEDULER_SOCKET).is_none(),
+        "cluster `{}` is already up",
+        cluster.names.cluster()
+    );
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+        signal_hook::flag::register(signal, is_stopping.clone())?;
+    }
+
+    let agent = Daemon::start("lim-agent", &cluster, &envdir)?;
+    let (mut daemons, mut is_ready) = ([Daemon::start("sched", &cluster, &envdir)?, agent], false);
+    while !is_stopping.load(Ordering::Relaxed) {
+        for Daemon(name, child) in &mut daemons {
+            child.try_wait()?.map_or(Ok(()), |status| bail!("{name} has ended ({status})"))?;
+        }
+        if !is_ready && takes_jobs(&cluster)? {
+            is_ready = true;
+            Output::with(false, |out| {
+                out.line(format!(
+                    "# Cluster {} is up, until you interrupt this. Paste these into a shell:",
+                    cluster.names.cluster()
+                ))?;
+                init::print_exports(&folder, choice, out)?;
+                Ok(out.stream.flush()?)
+            })?;
+        }
+        std::thread::sleep(Duration::from_millis(if is_ready { 100 } else { 10 }));
+    }
+    drop(daemons);
+    clear_up(&cluster)
+}
+
+fn takes_jobs(cluster: &Cluster) -> Result<bool> {
+    let is_heard =
+        |host: &board::Host| ![board::HostStatus::Unavailable, board::HostStatus::Unreachable].contains(&host.status);
+    Ok(cluster.names.connect(cli::SCHEDULER_SOCKET).is_some() && cluster.board()?.hosts.iter().any(is_heard))
+}
+
+/// What is in /dev/shm stays for as long as a job may need it.
+fn clear_up(cluster: &Cluster) -> Result<()> {
+    let site = cluster.site.as_ref().context("no configuration")?;
+    let records = store::Records::open(&SchedulerSettings::of(site)?.store_folder(site, cluster.names.cluster()))?;
+    match records.numbers(&Filter::default(), 0)?.len() {
+        0 => _ = table::remove(&cluster.names)?,
+        count => eprintln!(
+            "{} not finished. Running jobs go on, and the next `loadstone up` takes them over.",
+            cli::plural(count, "submission")
+        ),
+    }
+    Ok(())
+}

@@ -1,0 +1,127 @@
+//! `sched run`: the master scheduler.
+//!
+//! One thread works in rounds. A round takes every message that has come, runs a cycle, commits to the store once, and
+//! only then lets its answers and orders out. If the store refuses, the round is forgotten with all else in memory,
+//! which is then read from the store again: there is one way to recover, and every start uses it.
+
+mod agents;
+mod book;
+mod control;
+mod door;
+mod perfmon;
+mod publish;
+mod round;
+mod submit;
+
+use std::{
+    rc::Rc,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use cli::{Cluster, Socket};
+use formats::config::SchedulerSettings;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use store::Store;
+use table::{Origin, Reader};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::mpsc,
+    time::timeout_at,
+};
+
+use self::{
+    door::{Door, Message},
+    round::Scheduler,
+};
+
+/// The most messages in one round.
+const ROUND: usize = 4096;
+
+pub fn run(cluster: Cluster) -> Result<()> {
+    cli::start_log();
+    let site =
+        cluster.site.as_ref().context("set LSF_ENVDIR to the cluster's configuration, or use `loadstone up DIR`")?;
+    let (settings, (_, files)) = (SchedulerSettings::of(site)?, getrlimit(Resource::RLIMIT_NOFILE)?);
+    setrlimit(Resource::RLIMIT_NOFILE, files, files)?;
+    // A file that may grow no more is then a full disk, and not the end.
+    signal_hook::flag::register(libc::SIGXFSZ, Arc::default())?;
+    let folder = settings.store_folder(site, cluster.names.cluster());
+    let store = Rc::new(Store::open(&folder)?);
+    ensure!(
+        cluster.names.connect(cli::SCHEDULER_SOCKET).is_none(),
+        "cluster `{}` already has a scheduler",
+        cluster.names.cluster()
+    );
+
+    let (messages, inbox) = mpsc::unbounded_channel();
+    let door = Arc::new(Door::new(cluster.names.clone(), settings, folder, files as usize / 4, messages));
+    let runtime = tokio::runtime::Builder::new_current_thread().max_blocking_threads(8).enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        tokio::select! {
+            outcome = serve(cluster, store, door, inbox) => outcome,
+            _ = interrupt.recv() => Ok(()),
+            _ = terminate.recv() => Ok(()),
+        }
+    });
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn serve(
+    cluster: Cluster,
+    store: Rc<Store>,
+    door: Arc<Door>,
+    mut inbox: mpsc::UnboundedReceiver<Message>,
+) -> Result<()> {
+    await_tables(&cluster).await?;
+    let (mut scheduler, serving) = (Scheduler::load(&cluster, &store, &door)?, door.clone());
+    let runtime = tokio::runtime::Handle::current();
+    let mut socket =
+        Socket::open(&cluster.names, cli::SCHEDULER_SOCKET, runtime, move |listener| serving.clone().serve(listener))?;
+    tracing::info!("scheduling cluster {}", cluster.names.cluster());
+    let mut messages = Vec::new();
+    loop {
+        let is_quiet = timeout_at(scheduler.next_due().into(), inbox.recv_many(&mut messages, ROUND)).await.is_err();
+        is_quiet.then(|| socket.restore());
+        if let Err(error) = scheduler.round(messages.drain(..)) {
+            let (mut reason, totals) = (scheduler.give_up(&error), scheduler.totals);
+            drop(scheduler);
+            tracing::error!("{reason}");
+            scheduler = loop {
+                let again = Instant::now() + Duration::from_secs(1);
+                while let Ok(Some(message)) = timeout_at(again.into(), inbox.recv()).await {
+                    message.refuse(&reason);
+                }
+                match store.start_over().map_err(Into::into).and_then(|()| Scheduler::load(&cluster, &store, &door)) {
+                    Ok(loaded) => break loaded,
+                    Err(error) => reason = round::halt_reason(&error),
+                }
+            };
+            scheduler.totals = totals;
+            tracing::info!("scheduling again");
+        }
+        tokio::task::yield_now().await;
+    }
+}
+
+async fn await_tables(cluster: &Cluster) -> Result<()> {
+    for tries in 0.. {
+        match Reader::open(&cluster.names) {
+            Err(table::Error::NoTables(_)) if tries == 100 => {
+                tracing::warn!("waiting for `lim-agent run` to publish the tables on this host")
+            }
+            Err(table::Error::NoTables(_)) => tokio::time::sleep(Duration::from_millis(20)).await,
+            opened => {
+                ensure!(
+                    opened?.origin() != Origin::Import,
+                    "these tables are an import, whose hosts run nothing: use `sched plan`"
+                );
+                break;
+            }
+        }
+    }
+    Ok(())
+}

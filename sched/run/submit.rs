@@ -1,0 +1,148 @@
+//! Taking jobs in.
+
+use anyhow::Result;
+use itertools::Itertools;
+use jobs::{
+    Payload, Spec, State, Submitted,
+    dependency::{Dependency, Named},
+    protocol::{Batch, Filter, Receipt},
+};
+use model::Text;
+use resreq::Submitter;
+
+use super::{door::Caller, round::Scheduler};
+
+/// The kernel's limit on one argument, less a margin.
+const LONGEST_COMMAND: usize = 120_000;
+const LONGEST_TEXT: usize = 4094;
+const LARGEST_SPEC: usize = 2 << 20;
+const LARGEST_PAYLOAD: usize = 20 << 20;
+
+fn check(spec: &Spec) -> Result<(), String> {
+    let paths = [&spec.output, &spec.errors]
+        .into_iter()
+        .flatten()
+        .map(|redirect| &redirect.path)
+        .chain(&spec.folder)
+        .chain(&spec.input);
+    let mut texts = paths
+        .map(String::as_str)
+        .chain([&spec.name, &spec.request.project, &spec.group].into_iter().flatten().map(Text::as_str));
+    let slots = spec.request.slots.clone().unwrap_or(1..=1);
+    match () {
+        _ if spec.command.len() > LONGEST_COMMAND => {
+            Err(format!("a command has at most {LONGEST_COMMAND} bytes: put it in a script"))
+        }
+        _ if texts.any(|text| text.len() > LONGEST_TEXT) => {
+            Err(format!("a name or path has at most {LONGEST_TEXT} bytes"))
+        }
+        _ if slots.is_empty() || *slots.start() == 0 || *slots.end() > formats::bsub::MAX_SLOTS => {
+            Err("Bad number of processors".into())
+        }
+        _ if jobs::encode(spec).len() > LARGEST_SPEC => {
+            Err(format!("a job's options have at most {} MB", LARGEST_SPEC >> 20))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The script's commands on one line, as LSF shows them.
+fn summary(script: &[u8]) -> String {
+    let start = String::from_utf8_lossy(&script[..script.len().min(LONGEST_TEXT)]);
+    start.lines().map(str::trim).filter(|line| !line.is_empty()).join(";")
+}
+
+impl Scheduler {
+    pub fn submit(
+        &mut self,
+        caller: &Caller,
+        Batch { token, folder, payload, specs }: Batch,
+    ) -> Result<Vec<Result<Receipt, String>>> {
+        if let Some(receipts) = self.store.records.receipts(&caller.user, token)? {
+            return Ok(receipts);
+        }
+        if folder.len() > LONGEST_TEXT
+            || payload.environment.len() + payload.script.as_ref().map_or(0, Vec::len) > LARGEST_PAYLOAD
+        {
+            return Ok(vec![Err(format!("a script and environment have at most {} MB", LARGEST_PAYLOAD >> 20))]);
+        }
+        let snapshot = self.book.planner.snapshot();
+        let master = || snapshot.schema().about.master.clone().or_else(|| Some(cli::this_host().ok()?.as_str().into()));
+        let host = caller.host.clone().or_else(master).unwrap_or_default();
+        let submitter = snapshot.roster.find(&host).map(|host| Submitter::at(snapshot, host));
+        let common = Submitted {
+            batch: self.book.last_number.saturating_add(1),
+            at: cli::now_millis(),
+            host_kinds: submitter.map_or([None, None], |submitter| [submitter.host_type, submitter.model]),
+            script_summary: payload.script.as_deref().map(summary),
+            may_be_root: caller.may_be_root,
+            host,
+            folder,
+            ..Submitted::default()
+        };
+        let mut receipts = Vec::with_capacity(specs.len());
+        for mut spec in specs {
+            spec.request.user.clone_from(&caller.user);
+            receipts.push(match check(&spec).and_then(|()| self.dependency_of(&spec)) {
+                Ok(dependency) => {
+                    self.book.accept(Submitted { spec, dependency, ..common.clone() }, &mut self.totals.submitted)?
+                }
+                Err(fault) => Err(fault),
+            });
+        }
+        if receipts.iter().any(Result::is_ok) {
+            self.store.add_batch(common.batch, (&caller.user, token), &receipts, &payload)?;
+        }
+        Ok(receipts)
+    }
+
+    /// A name stands for all the user's unfinished jobs of that name, or else the latest. A pattern stands for all.
+    fn dependency_of(&self, spec: &Spec) -> Result<Option<Dependency>, String> {
+        let records = &self.store.records;
+        let find = |named: &Named, index: Option<u32>| -> Result<_, store::Error> {
+            let numbers = match named {
+                Named::Number(number) => vec![*number],
+                Named::Name(name) => {
+                    let (user, states) = (Some(spec.request.user.clone()), State::FINISHED.into());
+                    let all = records.numbers(
+                        &Filter { user, name: Some((name.clone(), None)), states, ..Filter::default() },
+                        self.door.horizon(),
+                    )?;
+                    let is_meant = |number: &u32| name.contains('*') || self.book.owner_of(*number).is_some();
+                    Some(all.iter().copied().filter(is_meant).collect_vec())
+                        .filter(|meant| !meant.is_empty())
+                        .unwrap_or(Vec::from_iter(all.last().copied()))
+                }
+            };
+            let has_element = |found: &Submitted| {
+                index.is_none_or(|index| found.spec.array.as_ref().is_some_and(|array| array.indices.contains(index)))
+            };
+            let found = numbers.into_iter().map(|number| records.submission(number, 0)).flatten_ok();
+            found.filter_ok(has_element).map_ok(|found| found.number).collect::<Result<Vec<_>, _>>()
+        };
+        let find = |named: &Named, index| match (find(named, index).map_err(|error| error.to_string())?, named) {
+            (found, _) if !found.is_empty() => Ok(found),
+            (_, Named::Number(number)) => {
+                Err(format!("{}: No matching job found", model::JobId::new(*number, index.unwrap_or(0))))
+            }
+            (_, Named::Name(name)) => Err(format!("{name:.80}: No matching job found")),
+        };
+        let read =
+            |text: &String| Dependency::read(text, find).map_err(|fault| format!("Dependency condition: {fault}"));
+        spec.dependency.as_ref().map(read).transpose()
+    }
+
+    pub fn payload(&self, caller: &Caller, number: u32) -> Result<Result<Payload, &'static str>> {
+        let Some(submitted) = self.store.records.submission(number, 0)? else {
+            return Ok(Err("No matching job found"));
+        };
+        Ok(match caller.may_touch(submitted.user()) {
+            true => self
+                .store
+                .records
+                .payload(submitted.batch)?
+                .ok_or("Job has already finished, and its script and environment are gone"),
+            false => Err("User permission denied"),
+        })
+    }
+}
