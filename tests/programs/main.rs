@@ -1,6 +1,7 @@
 //! The real programs, as separate processes, on real segments.
 
 mod agents;
+mod batch;
 mod configuration;
 mod elims;
 mod import;
@@ -11,6 +12,7 @@ mod outages;
 mod peers;
 mod planning;
 mod reference;
+mod relay;
 mod segments;
 mod site;
 mod support;

@@ -1,17 +1,10 @@
 //! One story of partitions, deaths and deletions, told on network namespaces and on loopback.
 
-use std::{
-    io::{Read, Write},
-    net::{Shutdown, TcpListener, TcpStream},
-    path::Path,
-    process::Command,
-    sync::{Arc, Condvar, Mutex},
-    time::Instant,
-};
+use std::{path::Path, process::Command, sync::Arc, time::Instant};
 
 use nix::sys::signal::Signal;
 
-use crate::{site::*, support::*};
+use crate::{relay::Relay, site::*, support::*};
 
 const HOSTS: [&str; 4] = ["m", "h1", "h2", "h3"];
 
@@ -71,54 +64,15 @@ impl Drop for Namespaces {
 }
 
 /// `h1` goes through a relay, which holds its bytes back during a partition.
-struct Loopback(Arc<(Mutex<bool>, Condvar)>);
-
-impl Loopback {
-    fn new(site: &Site) -> Self {
-        let (relay, gate, master) =
-            (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<(Mutex<bool>, Condvar)>::default(), site.port);
-        let conf = site.folder.path().join("conf");
-        site.write(
-            "h1/lsf.conf",
-            format!(
-                "#INCLUDE \"../conf/lsf.conf\"\nLSF_LIM_PORT={}\nLOADSTONE_TLS_DIR={}\n",
-                relay.local_addr().unwrap().port(),
-                conf.join("tls").display()
-            ),
-        );
-        let network = Loopback(gate.clone());
-        std::thread::spawn(move || {
-            for (near, far) in relay
-                .incoming()
-                .flatten()
-                .filter_map(|near| Some((near, TcpStream::connect(("127.0.0.1", master)).ok()?)))
-            {
-                for (mut from, mut to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)] {
-                    let (gate, mut bytes) = (gate.clone(), [0; 4096]);
-                    std::thread::spawn(move || {
-                        while let Ok(length @ 1..) = from.read(&mut bytes) {
-                            drop(gate.1.wait_while(gate.0.lock().unwrap(), |is_cut| *is_cut));
-                            to.write_all(&bytes[..length]).ok();
-                        }
-                        to.shutdown(Shutdown::Write).ok();
-                    });
-                }
-            }
-        });
-        network
-    }
-}
-
-impl Network for Loopback {
+impl Network for Arc<Relay> {
     fn agent(&self, site: &Site, host: &str) -> Command {
         let mut command = site.command(program("lim-agent"));
-        command.envs((host == "h1").then(|| ("LSF_ENVDIR", site.folder.path().join("h1"))));
+        command.envs((host == "h1").then(|| ("LSF_ENVDIR", site.folder.path().join("relayed"))));
         command
     }
 
     fn partition(&self, is_cut: bool) {
-        *self.0.0.lock().unwrap() = is_cut;
-        self.0.1.notify_all();
+        self.hold(is_cut);
     }
 }
 
@@ -210,7 +164,7 @@ fn tell_the_story(site: &Site, network: &impl Network) {
 #[test]
 fn the_cluster_rides_out_every_outage_on_loopback() {
     let site = site_on("127.0.0.1");
-    tell_the_story(&site, &Loopback::new(&site));
+    tell_the_story(&site, &Relay::new(&site));
 }
 
 #[test]

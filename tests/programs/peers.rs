@@ -80,7 +80,7 @@ fn too_low_an_open_file_limit_is_named() {
     site.await_log("m", "the open-file limit is 128");
 }
 
-fn scrape(port: u16) -> String {
+pub fn scrape(port: u16) -> String {
     let (mut stream, mut page) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), String::new());
     stream.write_all(b"GET /metrics HTTP/1.1\r\nHost: m\r\n\r\n").unwrap();
     stream.read_to_string(&mut page).map(|_| page).unwrap()

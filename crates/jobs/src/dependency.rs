@@ -79,7 +79,10 @@ impl Dependency {
         let read = (|input: &mut &str| reader.any(input, 0)).parse(text);
         let place = |offset: usize| {
             let known = "done(JOB), ended(JOB), exit(JOB[, [OP] CODE]), started(JOB), `!`, `&&` and `||`";
-            format!("cannot read `{:.40}`; a dependency is made of {known}", &text[offset..])
+            format!(
+                "cannot read `{:.40}`; a dependency is made of {known}",
+                &text[text[..offset].trim_end_matches(|c: char| c.is_alphanumeric() || c == '_').len()..]
+            )
         };
         reader.fault.map_or(Ok(()), Err).and(read.map_err(|error| place(error.offset())))
     }

@@ -11,7 +11,7 @@ pub struct HostStatus<'a> {
     pub closure: Option<&'a Reason>,
     /// Its slots.
     pub slots: u32,
-    /// Those that are taken.
+    /// Those that our jobs have.
     pub used: u32,
     /// Its `JL/U`.
     pub slots_per_user: Option<u32>,
@@ -35,7 +35,7 @@ impl Planner {
         HostStatus {
             closure: world.closures.get(&host),
             slots: state.slots,
-            used: state.foreign + state.used,
+            used: state.used,
             slots_per_user: rule.and_then(|rule| rule.slots_per_user),
             is_locked: state.locks > 0,
             reserved: reserved.filter(|(_, amount)| *amount != 0.0).collect(),

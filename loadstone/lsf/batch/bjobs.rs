@@ -28,10 +28,10 @@ pub struct Arguments {
     #[arg(short = 'l', long = "UF")]
     is_long: bool,
     /// Print an unfinished job's environment; also spelt -env
-    #[arg(long, value_name = "JOB", exclusive = true)]
+    #[arg(long, value_name = "JOB", conflicts_with_all = ["Selection", "States", "Form", "is_long", "script"])]
     env: Option<u32>,
     /// Print an unfinished job's script; also spelt -script
-    #[arg(long, value_name = "JOB", exclusive = true)]
+    #[arg(long, value_name = "JOB", conflicts_with_all = ["Selection", "States", "Form", "is_long"])]
     script: Option<u32>,
 }
 

@@ -42,16 +42,13 @@ pub fn view(
 pub fn status(cluster: &Cluster, out: &mut Output) -> Result<()> {
     let (Board { hosts, jobs, totals, users, user_groups, pid, started, .. }, snapshot) =
         (cluster.board()?, &cluster.snapshot()?);
-    let sum = |is_server: bool, of: &dyn Fn(&dyn Fn(model::ResourceId) -> f64) -> f64| {
-        let hosts = snapshot.hosts().filter(|&host| snapshot.value(host, SERVER).is_defined() == is_server);
-        let amounts = hosts.map(|host| {
-            (
-                of(&|id| snapshot.value(host, id).number().unwrap_or(0.0)),
-                snapshot.value(host, STATUS).text() != Some("unavail"),
-            )
-        });
-        let (up, all) = amounts
-            .fold((0.0, 0.0), |(up, all), (amount, is_up)| (up + if is_up { amount } else { 0.0 }, all + amount));
+    let sum = |is_server: bool, resource: Option<model::ResourceId>| {
+        let (mut up, mut all) = (0.0, 0.0);
+        for host in snapshot.hosts().filter(|&host| snapshot.value(host, SERVER).is_defined() == is_server) {
+            let amount = resource.map_or(1.0, |id| snapshot.value(host, id).number().unwrap_or(0.0));
+            all += amount;
+            up += if snapshot.value(host, STATUS).text() == Some("unavail") { 0.0 } else { amount };
+        }
         format!("{up}/{all}")
     };
     let with = |status| hosts.iter().filter(|host| host.status == status).count();
@@ -59,11 +56,11 @@ pub fn status(cluster: &Cluster, out: &mut Output) -> Result<()> {
     let lines = [
         ("Loadstone scheduler runtime information", String::new()),
         ("  Available local hosts (current/all):", String::new()),
-        ("    Clients:", sum(false, &|_| 1.0)),
-        ("    Servers:", sum(true, &|_| 1.0)),
-        ("    CPUs:", sum(true, &|value| value(NPROCS))),
-        ("    Cores:", sum(true, &|value| value(NCPUS))),
-        ("    Slots:", sum(true, &|value| value(MAXSLOTS))),
+        ("    Clients:", sum(false, None)),
+        ("    Servers:", sum(true, None)),
+        ("    CPUs:", sum(true, Some(NPROCS))),
+        ("    Cores:", sum(true, Some(NCPUS))),
+        ("    Slots:", sum(true, Some(MAXSLOTS))),
         ("  Number of servers:", hosts.len().to_string()),
         ("    Ok:", ok.to_string()),
         ("    Closed:", (hosts.len() - ok - unreachable - unavailable).to_string()),

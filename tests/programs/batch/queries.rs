@@ -1,0 +1,117 @@
+//! What clients read.
+
+use serde_json::{Value, json};
+
+use super::*;
+
+#[test]
+fn bjobs_answers_in_the_forms_that_clients_parse() {
+    let farm = Farm::new();
+    assert_eq!(farm.lsf("bjobs").succeeded().err, "No unfinished job found\n");
+    let running = farm.submit(&format!(
+        "-J 'run (uuid)' -n 2 -R rusage[mem=200] -R '((mem > 1) && mem > 2) span[hosts=1]' '{UNTIL_GO}'"
+    ));
+    let pending = farm.submit("-R bigmem true");
+    farm.await_fields("jobid", "-r", &running);
+    assert_eq!(farm.out("bjobs -noheader -o \"jobid stat exec_host delimiter='^'\""), "1^RUN^m:m\n2^PEND^-");
+    assert_eq!(farm.out("bjobs -noheader '-o stat' -aJ '*(uuid)*'"), "RUN");
+    assert!(
+        farm.out("bjobs -w")
+            .starts_with("JOBID   USER    STAT  QUEUE      FROM_HOST   EXEC_HOST   JOB_NAME   SUBMIT_TIME\n1 ")
+    );
+    assert!(
+        farm.out("bjobs -p").ends_with(
+            "\n There are no suitable hosts for the job;\n Job's resource requirements not satisfied: 1 host;"
+        )
+    );
+    let long = farm.out(&format!("bjobs -l {running}"));
+    assert!(
+        long.contains(
+            "2 Processors Requested, Requested Resources <rusage[mem=200] ((mem > 1) && mem > 2) span[hosts=1]>"
+        ),
+        "{long}"
+    );
+    assert!(
+        long.contains("Combined: select[mem > 2 && type == ") && long.contains("] rusage[mem=200] span[hosts=1]\n"),
+        "{long}"
+    );
+
+    let document: Value =
+        serde_json::from_str(&farm.out(&format!("bjobs -json -o 'JOBID exit_code' {pending} 9"))).unwrap();
+    let records = json!([{"JOBID": "2", "EXIT_CODE": ""}, {"JOBID": "9", "ERROR": "Job <9> is not found"}]);
+    assert_eq!(document, json!({"COMMAND": "bjobs", "JOBS": 2, "RECORDS": records}));
+    assert_eq!(farm.lsf("bjobs 1 9").succeeded().err, "Job <9> is not found\n");
+    Ran::of(farm.command_on("m", "bjobs 1 9").env("LSB_BJOBS_CONSISTENT_EXIT_CODE", "Y")).refused_with("not found");
+
+    assert_eq!(farm.out("bqueues -noheader -o 'queue_name:3 njobs pend run status'"), "nor 3 1 2 Open:Active");
+    assert_eq!(
+        farm.out("bhosts -noheader -w -R '!bigmem'").split_whitespace().collect::<Vec<_>>(),
+        ["m", "closed_Full", "-", "2", "2", "2", "0", "0", "0"]
+    );
+    let words: Vec<_> = farm.out("badmin showstatus").split_whitespace().map(String::from).collect();
+    assert_eq!([11, 17, 25, 35, 39, 55].map(|place| words[place].as_str()), ["1/1", "2/2", "1", "1", "1", "1"]);
+    assert!(farm.out("badmin showconf mbd").lines().skip(1).all(|line| line.contains(" = ")));
+    assert!(farm.out("bparams -a").contains("RESOURCE_RESERVE_PER_TASK = N"));
+}
+
+#[test]
+fn a_forgotten_job_is_not_found_but_its_history_is() {
+    let farm =
+        Farm::configured("", &[("lsb.params", "Begin Parameters\nCLEAN_PERIOD = 0\nEnd Parameters\n")]).started();
+    assert_eq!(farm.lsf("bsub -K -J 'two words' -P chip -W 5 exit 7").code, Some(7));
+    let forgotten = eventually("it is forgotten", || Some(farm.lsf("bjobs 1")).filter(|ran| ran.out.is_empty()));
+    forgotten.refused_with("Job <1> is not found");
+    let long = farm.out("bhist -l -n2 1");
+    assert!(
+        ["Exited with exit code 7", "Project <chip>", "RUNLIMIT 5.0 min"].iter().all(|words| long.contains(words)),
+        "{long}"
+    );
+    assert_eq!(farm.out("bhist 1").lines().last().unwrap().split_whitespace().count(), 10);
+    assert!(farm.out("bacct -l 1").contains("Completed <exit>"));
+    farm.lsf("bacct -d").refused_with("No matching job found");
+}
+
+#[test]
+fn a_listing_longer_than_a_page_has_every_job_once() {
+    let farm = Farm::new();
+    farm.submit("-H -J 'a[1-4500]' true");
+    farm.out("bkill 1[1990-2010:2]");
+    let indices =
+        |options| farm.fields("jobindex", options).split(',').map(|index| index.parse().unwrap()).collect::<Vec<u32>>();
+    assert_eq!(indices("-a"), Vec::from_iter(1..=4500));
+    assert_eq!(
+        indices("-s"),
+        Vec::from_iter((1..=4500).filter(|index| !(1990..=2010).contains(index) || index % 2 == 1))
+    );
+}
+
+#[test]
+fn the_scheduler_shows_its_buckets_patterns_and_counts() {
+    let port = free_port();
+    let farm = Farm::configured(&format!("LOADSTONE_METRICS_ADDRESS=127.0.0.1:{port}"), &[]).started();
+    farm.write(
+        "pack",
+        (1..=20).map(|n| format!("-J 'a[1-2]' -R 'bigmem && !fs && ncpus > {n}' true\n")).collect::<String>(),
+    );
+    farm.out("bsub -pack pack");
+    eventually("a whole cycle has seen them", || {
+        farm.json(&["shmtool", "patterns"]).into_iter().find(|pattern| pattern["uses"] == 20)
+    });
+    let buckets = farm.json(&["shmtool", "buckets"]);
+    assert!(
+        buckets.len() == 20 && buckets.iter().all(|bucket| bucket["waiting"] == 2 && bucket["hosts"] == 0),
+        "{buckets:?}"
+    );
+    assert!(farm.json(&["shmtool", "cycle"])[0]["phases_ms"]["commit"].is_number());
+    eventually("Prometheus sees them", || {
+        crate::peers::scrape(port).contains("\nloadstone_jobs_pending 40\n").then_some(())
+    });
+    let perfmon: Value = serde_json::from_str(&farm.out("badmin perfmon view -json")).unwrap();
+    assert!(
+        perfmon["record"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|metric| metric["name"] == "Jobs submitted" && metric["total"] == 40.0)
+    );
+}
