@@ -145,6 +145,10 @@ fn admit(
     let mut submission = Submission::from_line(text, cluster.units).map_err(anyhow::Error::msg)?;
     ensure!(!submission.command.is_empty(), "there is no command after the options");
     ensure!(submission.spec.dependency.is_none(), "-w cannot be honoured: a plan has no jobs to depend on");
+    ensure!(
+        submission.spec.array.iter().all(|array| array.limit.is_none()),
+        "an array's % is for `bsub`, not for a plan"
+    );
     ensure!(submission.pack.is_none(), "a pack cannot hold another");
     submission.spec.request.user.clone_from(user);
     let admitted = rules.admit(&submission.spec.request, submitter)?;

@@ -15,7 +15,7 @@ use tokio::runtime::Handle;
 use super::core::{Core, Front};
 
 const TICK: Duration = Duration::from_millis(250);
-/// The files that the agent needs beside one for each host.
+/// The files that the agent needs beside those for hosts.
 const OTHER_FILES: u64 = 200;
 
 pub struct Watch {
@@ -59,7 +59,8 @@ impl Watch {
         let stamp = Register::path(folder).metadata().ok().map(|file| (file.ino(), file.ctime(), file.ctime_nsec()));
         if stamp != self.register {
             let register = Register::read(folder)?;
-            let needed = register.hosts().len() as u64 + OTHER_FILES;
+            // A link, and its connection to the scheduler.
+            let needed = 2 * register.hosts().len() as u64 + OTHER_FILES;
             if needed > self.open_files {
                 tracing::warn!(
                     "the open-file limit is {}, and the enrolled hosts need {needed}: raise `ulimit -Hn` or LimitNOFILE",

@@ -101,6 +101,11 @@ impl Form {
         self.fields.is_some()
     }
 
+    /// Whether it is `-json` with just this `-o`.
+    pub fn is_json_of(&self, fields: &str) -> bool {
+        self.is_json && self.fields.as_deref() == Some(fields)
+    }
+
     /// `names` are the command's and that of what it counts, for `-json`.
     pub fn printer<'a, Row>(&self, names: [&'static str; 2], fields: Vec<Field<'a, Row>>) -> Result<Printer<'a, Row>> {
         let (fields, delimiter) = match &self.fields {

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,7 @@ def cluster(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("LOADSTONE_CLUSTER", raising=False)
     monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
     monkeypatch.setenv("LSF_ENVDIR", str(tmp_path / "farm/conf"))
     monkeypatch.setenv("PATH", f"{tmp_path / 'farm/bin'}:{Path(sys.executable).parent}:{os.environ['PATH']}")
     with subprocess.Popen([PROGRAMS / "loadstone", "up", "farm", "--slots", "2"], stdout=subprocess.PIPE) as up:
@@ -136,13 +138,15 @@ def test_psij_runs_fails_and_cancels() -> None:
         psij.Job(psij.JobSpec("/bin/sh", ["-c", line], directory=Path.cwd(), environment={"WORD": "hello"}))
         for line in ["echo $WORD > said", "exit 3", "touch started; sleep 600"]
     )
+    patience = timedelta(seconds=30)
     for job in (good, bad, endless):
         executor.submit(job)
-    assert (good.wait().state, bad.wait().exit_code) == (psij.JobState.COMPLETED, 3)
+    assert (good.wait(patience).state, bad.wait(patience).exit_code) == (psij.JobState.COMPLETED, 3)
     assert Path("said").read_text() == "hello\n"
     eventually(Path("started").exists)
     endless.cancel()
-    assert endless.wait().state == psij.JobState.CANCELED
+    assert endless.wait(patience).final
+    assert states("-a") == ["DONE", "DONE", "EXIT"]
 
 
 def test_parsl_runs_fails_and_cancels() -> None:

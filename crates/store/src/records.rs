@@ -60,7 +60,8 @@ impl Records {
 
     /// The submissions that may hold jobs for `filter` and did not finish before `since`, oldest first.
     pub fn numbers(&self, filter: &Filter, since: Millis) -> Result<Vec<u32>, Error> {
-        let since = if filter.states.iter().any(|state| state.is_finished()) { since } else { UNFINISHED };
+        let is_recent = filter.states.iter().any(|state| state.is_finished());
+        let (since, comparison) = if is_recent { (since, ">=") } else { (UNFINISHED, "=") };
         // Of SQLite's wildcards only `*` is one here.
         let name = filter.name.as_ref().map(|(name, _)| name.replace('[', "[[]").replace('?', "[?]"));
         let tests = [
@@ -70,10 +71,14 @@ impl Records {
             ("name GLOB ?", name.as_deref()),
         ];
         let (mut query, mut values) =
-            ("SELECT number FROM submissions WHERE finished >= ?".to_string(), vec![&since as &dyn ToSql]);
+            (format!("SELECT number FROM submissions WHERE finished {comparison} ?"), vec![&since as &dyn ToSql]);
         for (test, value) in tests.iter().filter(|(_, value)| value.is_some()) {
             query.extend([" AND ", test]);
             values.push(value);
+        }
+        if !filter.states.is_empty() && !filter.states.iter().any(|state| matches!(state, State::Pending | State::Held))
+        {
+            query += " AND EXISTS (SELECT 1 FROM jobs WHERE jobs.number = submissions.number)";
         }
         let mut numbers = Vec::new();
         if filter.ids.is_empty() {
@@ -125,8 +130,8 @@ impl Records {
     }
 
     /// Runs several reads on one view of the store, which is quicker than each on its own.
-    pub fn together<T>(&self, read: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
-        let _view = self.0.unchecked_transaction()?;
+    pub fn together<T, E: From<Error>>(&self, read: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        let _view = self.0.is_autocommit().then(|| self.0.unchecked_transaction()).transpose().map_err(Error::from)?;
         read()
     }
 

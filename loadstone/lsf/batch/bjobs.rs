@@ -16,6 +16,9 @@ use crate::lsf::{
     listing::{Field, Form},
 };
 
+/// PSI/J 0.9 asks for these, and stops following all its jobs for good if one of them has a reason. It uses none.
+const PSIJ_POLL: &str = "JOBID STAT EXIT_REASON KILL_REASON SUSPEND_REASON";
+
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
@@ -49,7 +52,11 @@ impl Arguments {
             })?;
             return self.complain(&missing, kind);
         }
-        let columns = if self.form.has_fields() { fields::all(cli::now_millis()) } else { self.columns() };
+        let columns = if self.form.has_fields() {
+            fields::all(cli::now_millis(), !self.form.is_json_of(PSIJ_POLL))
+        } else {
+            self.columns()
+        };
         let (mut printer, has_reasons) =
             (self.form.printer(["bjobs", "JOBS"], columns)?, self.states.pending && !self.form.is_custom());
         let wants_live = has_reasons || fields::LIVE.iter().any(|heading| printer.shows(heading));

@@ -9,7 +9,7 @@ use super::selection::Row;
 use crate::lsf::listing::Field;
 
 /// The fields that the store alone cannot give.
-pub const LIVE: [&str; 5] = ["PEND_REASON", "MEM", "MAX_MEM", "CPU_USED", "ESTIMATED_START_TIME"];
+pub const LIVE: [&str; 4] = ["PEND_REASON", "MEM", "MAX_MEM", "CPU_USED"];
 
 /// A time to the minute. Neighbouring jobs mostly share it, and a time zone is slow to ask.
 pub fn minute(at: Millis) -> String {
@@ -35,7 +35,7 @@ pub fn hosts(row: &Row, is_brief: bool) -> Option<String> {
     Some(row.job.dispatch()?.1.hosts().into_iter().map(each).join(":"))
 }
 
-pub fn all(now: Millis) -> Vec<Field<'static, Row>> {
+pub fn all(now: Millis, has_exit_reason: bool) -> Vec<Field<'static, Row>> {
     fn text(heading: &str, of: impl Fn(&Row) -> Option<String> + 'static) -> Field<'static, Row> {
         Field::text(heading, 0, of)
     }
@@ -55,7 +55,7 @@ pub fn all(now: Millis) -> Vec<Field<'static, Row>> {
         spec("DEPENDENCY", |spec| spec.dependency.clone()),
         text("COMMAND", |row| Some(row.submitted.command().into())),
         text("EXIT_CODE", |row| Some(row.job.exit_code().filter(|_| row.job.state() == State::Exited)?.to_string())),
-        text("EXIT_REASON", |row| row.job.exit_reason(row.submitted.user())),
+        text("EXIT_REASON", move |row| row.job.exit_reason(row.submitted.user()).filter(|_| has_exit_reason)),
         text("PEND_REASON", |row| Some(row.live.reasons.iter().map(|line| format!("{line};")).join(" "))),
         // These two are a comment that LSF lets the caller of bkill or bstop give.
         text("KILL_REASON", |_| None),

@@ -18,7 +18,7 @@ use jobs::{
 };
 use model::{HostName, JobId, Snapshot};
 use planner::{BucketId, Discipline, Now, Planner, Rules};
-use store::Store;
+use store::{Records, Store};
 
 use self::classes::Classes;
 
@@ -104,18 +104,23 @@ impl Book {
             news,
         };
         book.planner.host_faults().iter().for_each(|fault| tracing::warn!("{}", cli::printable(fault)));
-        for number in store.records.numbers(&Filter::default(), 0)? {
+        store.records.together(|| book.read_jobs(&store.records))?;
+        Ok(book)
+    }
+
+    fn read_jobs(&mut self, records: &Records) -> Result<()> {
+        for number in records.numbers(&Filter::default(), 0)? {
             let (submitted, mut jobs) =
-                (store.records.submission(number, 0)?.context("a submission has vanished")?, Vec::new());
-            store.records.for_each_job(&submitted, 0, &State::UNFINISHED, |id, job| {
+                (records.submission(number, 0)?.context("a submission has vanished")?, Vec::new());
+            records.for_each_job(&submitted, 0, &State::UNFINISHED, |id, job| {
                 jobs.push(id);
-                book.jobs.extend((!job.events().is_empty()).then_some((id, job)));
+                self.jobs.extend((!job.events().is_empty()).then_some((id, job)));
                 true
             })?;
-            let class = book.classes.of_stored(&submitted, &book.rules, &mut book.planner);
-            book.open_submission(submitted, class, &jobs);
+            let class = self.classes.of_stored(&submitted, &self.rules, &mut self.planner);
+            self.open_submission(submitted, class, &jobs);
         }
-        Ok(book)
+        Ok(())
     }
 
     /// Starts afresh from the store, and keeps what that does not hold.
