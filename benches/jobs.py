@@ -12,8 +12,9 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from hyperqueue import Client, Job, LocalCluster
-from hyperqueue.cluster import WorkerConfig
+from hyperqueue.client import Client
+from hyperqueue.cluster import LocalCluster, WorkerConfig
+from hyperqueue.job import Job
 
 from programs import PROGRAMS
 
