@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use cli::{Cluster, ClusterChoice, Output};
 use formats::config::SchedulerSettings;
 use jobs::protocol::Filter;
@@ -66,8 +66,12 @@ pub fn run(choice: &ClusterChoice, arguments: &init::Arguments) -> Result<()> {
     let agent = Daemon::start("lim-agent", &cluster, &envdir)?;
     let (mut daemons, mut is_ready) = ([Daemon::start("sched", &cluster, &envdir)?, agent], false);
     while !is_stopping.load(Ordering::Relaxed) {
-        for Daemon(name, child) in &mut daemons {
-            child.try_wait()?.map_or(Ok(()), |status| bail!("{name} has ended ({status})"))?;
+        for daemon in &mut daemons {
+            if let Some(status) = daemon.1.try_wait()? {
+                ensure!(is_ready && status.code().is_none(), "{} has ended ({status})", daemon.0);
+                eprintln!("{} has died ({status}), and is started again.", daemon.0);
+                *daemon = Daemon::start(daemon.0, &cluster, &envdir)?;
+            }
         }
         if !is_ready && takes_jobs(&cluster)? {
             is_ready = true;

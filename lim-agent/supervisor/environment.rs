@@ -55,7 +55,12 @@ pub fn of<'a>(
         ("USER", account.name.clone().into()),
         ("LOGNAME", account.name.clone().into()),
     ];
-    usual.into_iter().for_each(|(name, value)| _ = environment.entry(name.as_ref()).or_insert(value.into()));
+    let is_wanted =
+        |(name, _): &(&str, _)| !job.spec.environment.iter().any(|rule| rule.strip_prefix('~') == Some(name));
+    usual
+        .into_iter()
+        .filter(is_wanted)
+        .for_each(|(name, value)| _ = environment.entry(name.as_ref()).or_insert(value.into()));
 
     let slots = launch.hosts.iter().map(|(_, slots)| *slots as usize).sum::<usize>();
     let each_slot = launch.hosts.iter().flat_map(|(host, slots)| std::iter::repeat_n(host, *slots as usize));

@@ -31,7 +31,10 @@ pub struct Launched {
 
 pub fn launch(id: JobId, launch: &Launch, own: &Account) -> Result<Launched> {
     let (spec, other) = (&launch.submitted.spec, own.other_for(&launch.submitted)?);
-    let filled = |path: &str| path.replace("%J", &id.number().to_string()).replace("%I", &id.index().to_string());
+    let filled = |path: &str| {
+        let path = PathBuf::from(path.replace("%J", &id.number().to_string()).replace("%I", &id.index().to_string()));
+        path.strip_prefix("~").map_or(path.clone(), |rest| other.as_ref().unwrap_or(own).home.join(rest))
+    };
     let folder: PathBuf =
         Path::new(&launch.submitted.folder).join(filled(spec.folder.as_deref().unwrap_or("."))).components().collect();
     umask(Mode::from_bits_truncate(launch.payload.umask));
@@ -54,16 +57,21 @@ pub fn launch(id: JobId, launch: &Launch, own: &Account) -> Result<Launched> {
         let paths = [&out, &errors].map(|file| file.as_ref().map(|(path, _)| path.as_path()));
         let environment = environment::of(id, launch, other.as_ref().unwrap_or(own), &folder, paths);
 
-        let script = launch
-            .payload
-            .script
-            .as_deref()
-            .map(|text| write_script(id, text).context("writing the script"))
-            .transpose()?;
-        let mut command = match script.as_ref().zip(launch.payload.script.as_deref()) {
-            Some((path, text)) => interpreted(path, text, &spec.command),
+        let mut script = None;
+        let mut command = match launch.payload.script.as_deref() {
+            Some(text) => {
+                match launch.payload.script_path.as_deref().map(Path::new).filter(|path| is_unchanged(path, text)) {
+                    Some(path) => interpreted(path, text, &spec.command),
+                    None => interpreted(
+                        script.insert(write_script(id, text).context("writing the script")?),
+                        text,
+                        &spec.command,
+                    ),
+                }
+            }
             None => {
-                plain(&spec.command, &environment[OsStr::new("PATH")], &folder).unwrap_or_else(|| shell(&spec.command))
+                let search_path = environment.get(OsStr::new("PATH"));
+                search_path.and_then(|path| plain(&spec.command, path, &folder)).unwrap_or_else(|| shell(&spec.command))
             }
         };
         let wants_report =
@@ -113,6 +121,11 @@ fn output(id: JobId, path: &Path, overwrites: bool, extension: &str) -> Result<(
         file.set_len(0)?;
     }
     Ok((path, file))
+}
+
+fn is_unchanged(path: &Path, text: &[u8]) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.len() == text.len() as u64)
+        && fs::read(path).is_ok_and(|now| now == text)
 }
 
 fn write_script(id: JobId, text: &[u8]) -> std::io::Result<TempPath> {

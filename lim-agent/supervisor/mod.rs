@@ -61,6 +61,7 @@ pub fn listen(path: &Path) -> io::Result<UnixListener> {
 
 /// Standard input is the agent, and standard output the socket at `path` on which later agents call.
 pub fn run(path: PathBuf) -> Result<()> {
+    process::close_inherited_files()?;
     let [agent, listener] = [io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?];
     let (agent, listener) = (Some(UnixStream::from(agent)), UnixListener::from(listener));
     // Only a socket has an address, so a call by hand ends here.

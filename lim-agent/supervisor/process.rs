@@ -26,6 +26,15 @@ use nix::{
 
 use super::account::Account;
 
+/// Closes the files that the agent was started with, which a job of another user must not get. Call it first of all.
+pub fn close_inherited_files() -> io::Result<()> {
+    let files: Vec<i32> =
+        std::fs::read_dir("/proc/self/fd")?.filter_map(|file| file.ok()?.file_name().to_str()?.parse().ok()).collect();
+    // SAFETY: nothing in this process owns any of them yet, and the listing's own is closed already.
+    files.into_iter().filter(|&file| file > 2).for_each(|file| _ = unsafe { libc::close(file) });
+    Ok(())
+}
+
 /// Leaves the agent's session and its ways with signals. The stream gets a byte whenever a child has exited.
 pub fn become_supervisor() -> io::Result<UnixStream> {
     unistd::setsid()?;

@@ -49,7 +49,7 @@ fn check(spec: &Spec) -> Result<(), String> {
 /// The script's commands on one line, as LSF shows them.
 fn summary(script: &[u8]) -> String {
     let start = String::from_utf8_lossy(&script[..script.len().min(LONGEST_TEXT)]);
-    start.lines().map(str::trim).filter(|line| !line.is_empty()).join(";")
+    start.lines().map(str::trim).filter(|line| !line.is_empty()).join(";").replace('\0', " ")
 }
 
 impl Scheduler {
@@ -103,7 +103,7 @@ impl Scheduler {
             let numbers = match named {
                 Named::Number(number) => vec![*number],
                 Named::Name(name) => {
-                    let (user, states) = (Some(spec.request.user.clone()), State::FINISHED.into());
+                    let (user, states) = (Some(spec.request.user.clone()), State::ALL.into());
                     let all = records.numbers(
                         &Filter { user, name: Some((name.clone(), None)), states, ..Filter::default() },
                         self.door.horizon(),

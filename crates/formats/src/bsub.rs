@@ -65,9 +65,7 @@ impl Submission {
 
     /// Reads a line of a pack file, which is quoted as in a shell but expands nothing.
     pub fn from_line(line: &str, units: Units) -> Result<Self, String> {
-        let mut words = split(line)?.into_iter().peekable();
-        words.next_if_eq("bsub");
-        Submission::from_words(words, units)
+        Submission::from_words(pack_words(line)?, units)
     }
 
     /// Reads the `#BSUB` lines of a script, and then the command line's options, which win.
@@ -80,10 +78,11 @@ impl Submission {
         for (number, line) in (1..).zip(script.text.lines()) {
             if let Some(options) = directive(line) {
                 let added = split(options).and_then(|words| submission.add_words(words, units));
-                let stray = submission
-                    .command
-                    .first()
-                    .map(|word| format!("`{word}` is not an option; does a value with blanks need quotes?"));
+                let stray = submission.command.first().map(|word| {
+                    format!(
+                        "`{word}` is not an option: one starts with a plain `-`, and a value with blanks needs quotes"
+                    )
+                });
                 added.and(stray.map_or(Ok(()), Err)).map_err(|message| script.place(number).error(message))?;
             }
         }
@@ -176,6 +175,13 @@ impl Submission {
     }
 }
 
+/// The words of a line of a pack file, without any `bsub` before them.
+pub fn pack_words(line: &str) -> Result<Vec<String>, String> {
+    let mut words = split(line)?.into_iter().peekable();
+    words.next_if_eq("bsub");
+    Ok(words.collect())
+}
+
 fn split(line: &str) -> Result<Vec<String>, String> {
     shlex::split(line).ok_or_else(|| "a quote is never closed".into())
 }
@@ -243,8 +249,11 @@ pub fn quoted(word: &str) -> String {
 
 /// The options on a line of a script, if it is a `#BSUB` line.
 pub fn directive(line: &str) -> Option<&str> {
-    let options = line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("BSUB")?;
-    options.trim_start().starts_with('-').then_some(options)
+    let comment = line.trim_start().strip_prefix('#')?;
+    let options = comment.trim_start().strip_prefix("BSUB")?;
+    // `# BSUB options` is prose, but `#BSUB n 2` is a slip that must not pass for it.
+    let is_meant = comment.starts_with("BSUB") && options.starts_with(char::is_whitespace);
+    (is_meant || options.trim_start().starts_with(['-', '–', '—'])).then_some(options)
 }
 
 #[cfg(test)]

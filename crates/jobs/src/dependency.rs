@@ -31,7 +31,7 @@ pub enum Dependency {
 /// What is asked of a job.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Test {
-    /// It has started, or finished.
+    /// It has started.
     Started,
     /// It has finished in any way.
     Ended,
@@ -60,9 +60,10 @@ impl Test {
             job.exit_code().is_some_and(|code| accepted[(code.cmp(bound) as i8 + 1) as usize])
         };
         match self {
-            Test::Started if job.state().is_on_a_host() => Some(true),
+            Test::Started if job.dispatch().is_some() => Some(true),
             _ if !job.state().is_finished() => None,
-            Test::Started | Test::Ended => Some(true),
+            Test::Started => Some(false),
+            Test::Ended => Some(true),
             Test::Done => Some(job.state() == State::Done),
             Test::Exited(code) => Some(job.state() == State::Exited && code.as_ref().is_none_or(has_code)),
         }

@@ -56,6 +56,9 @@ pub struct Payload {
     pub script: Option<Vec<u8>>,
     /// The file mode creation mask.
     pub umask: u32,
+    /// The file that the script was read from. It is run there if it is still the same, to find what lies beside it.
+    #[serde(default)]
+    pub script_path: Option<String>,
 }
 
 /// A job or an array that the scheduler has accepted.

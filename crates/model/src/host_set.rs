@@ -5,6 +5,19 @@ use crate::HostIndex;
 pub struct HostSet(Vec<u64>);
 
 impl HostSet {
+    /// Puts a host in, or takes it out.
+    #[inline]
+    pub fn set(&mut self, host: HostIndex, is_member: bool) {
+        let word = &mut self.0[host.index() / 64];
+        *word = *word & !(1 << (host.index() % 64)) | u64::from(is_member) << (host.index() % 64);
+    }
+
+    /// Whether all its hosts are in `other`.
+    #[inline]
+    pub fn is_within(&self, other: &HostSet) -> bool {
+        self.0.iter().zip(&other.0).all(|(own, other)| own & !other == 0)
+    }
+
     /// None of `hosts` hosts.
     pub fn empty(hosts: usize) -> Self {
         HostSet(vec![0; hosts.div_ceil(64)])

@@ -85,10 +85,85 @@ pub struct Policy {
     pub reservation_scopes: IndexMap<Text, Scope>,
     /// Whether any other amount is for each task.
     pub reserves_per_task: bool,
+    /// What a job that does not fit means for the others.
+    pub discipline: Discipline,
+    /// The order of jobs in a queue that gives none.
+    pub job_order: JobOrder,
+    /// In any order, no job is passed by one that came more than so many seconds later.
+    pub age_bound: u32,
     /// `CLEAN_PERIOD`: the seconds for which `bjobs` shows a finished job.
     pub clean_period: u32,
     /// `JOB_TERMINATE_INTERVAL`: the seconds between the signals that end a job.
     pub terminate_interval: u32,
+}
+
+/// What a job that does not fit means for those behind it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Discipline {
+    /// They wait, unless it can never run or its queue is closed.
+    Fifo,
+    /// They go ahead.
+    FirstFit,
+    /// They go ahead where they do not delay it, if it is among the first so many that wait for its hosts.
+    Backfill(u32),
+}
+
+impl Discipline {
+    /// The depth of backfill, unless another is given.
+    pub const USUAL_DEPTH: u32 = 4;
+    /// The greatest depth.
+    pub const GREATEST_DEPTH: u32 = 10_000;
+    /// Each by name.
+    pub const NAMED: [(&str, Discipline); 3] = [
+        ("fifo", Discipline::Fifo),
+        ("first-fit", Discipline::FirstFit),
+        ("backfill", Discipline::Backfill(Self::USUAL_DEPTH)),
+    ];
+
+    /// Its name.
+    pub fn name(self) -> &'static str {
+        let is_same = |(_, other): &(&str, Discipline)| std::mem::discriminant(other) == std::mem::discriminant(&self);
+        Self::NAMED.into_iter().find(is_same).map_or("", |(name, _)| name)
+    }
+
+    /// Its depth, if it has one.
+    pub fn depth(self) -> Option<u32> {
+        if let Discipline::Backfill(depth) = self { Some(depth) } else { None }
+    }
+}
+
+impl Default for Discipline {
+    fn default() -> Self {
+        Discipline::Backfill(Self::USUAL_DEPTH)
+    }
+}
+
+/// Which of the jobs of one priority go first.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum JobOrder {
+    /// The oldest.
+    #[default]
+    Arrival,
+    /// Those that are expected to run for the least time.
+    ShortFirst,
+    /// Those with the fewest slots.
+    SmallFirst,
+}
+
+impl JobOrder {
+    /// Each by name, in the order above.
+    pub const NAMED: [(&str, JobOrder); 3] =
+        [("arrival", JobOrder::Arrival), ("short-first", JobOrder::ShortFirst), ("small-first", JobOrder::SmallFirst)];
+
+    /// Its name.
+    pub fn name(self) -> &'static str {
+        Self::NAMED[self as usize].0
+    }
+}
+
+/// The value that `text` names, in any letter case and with `_` for `-`.
+pub fn named<T: Copy>(all: &[(&str, T)], text: &str) -> Option<T> {
+    all.iter().find(|(name, _)| name.eq_ignore_ascii_case(&text.replace('_', "-"))).map(|(_, value)| *value)
 }
 
 /// `LSB_RESREQ_LINT`
@@ -155,6 +230,8 @@ pub struct Queue {
     pub default_run_limit: Option<u32>,
     /// The longest that a job may ask for.
     pub longest_run_limit: Option<u32>,
+    /// `JOB_ORDER`
+    pub job_order: Option<JobOrder>,
     /// `MEMLIMIT`: the megabytes of a job that gives no `-M`, and the most that one may ask for.
     pub memory_limits: Option<[f64; 2]>,
     /// `TASKLIMIT`: the fewest slots of a job, those of one that gives no `-n`, and the most.

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use model::{
     JobRequest, Schema, Text, Units,
-    policy::{Lint, NameList, Policy, Queue},
+    policy::{JobOrder, Lint, NameList, Policy, Queue},
 };
 use resreq::{Context, Diagnostic, Form, Requirement, Submitter, order::Order};
 
@@ -50,6 +50,7 @@ pub struct Admitted {
     pub(crate) is_exclusive: bool,
     /// Its own run limit or its queue's, in seconds.
     pub run_limit: Option<u32>,
+    pub(crate) handicap: u64,
     pub(crate) local_type: Option<Text>,
 }
 
@@ -61,7 +62,7 @@ impl Admitted {
 }
 
 /// A site's policy, with its requirements read. It never changes, so threads can share it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Rules {
     pub(crate) policy: Policy,
     pub(crate) schema: Arc<Schema>,
@@ -136,6 +137,7 @@ impl Rules {
             is_exclusive: request.is_exclusive,
             run_limit: request.run_limit,
             hosts: None,
+            handicap: 0,
             local_type: None,
             warnings: Vec::new(),
             unapplied: Vec::new(),
@@ -190,6 +192,32 @@ impl Rules {
         attempts.find_or_first(Result::is_ok).unwrap_or_else(|| Err("there is no default queue".to_string().into()))
     }
 
+    /// The order of a queue's jobs.
+    pub fn job_order_of(&self, queue: &str) -> JobOrder {
+        self.queue_or_blank(queue).job_order.unwrap_or(self.policy.job_order)
+    }
+
+    /// The same rules with one order for all queues.
+    pub fn with_job_order(mut self, order: JobOrder) -> Self {
+        self.policy.queues.values_mut().flatten().for_each(|queue| queue.job_order = None);
+        self.policy.job_order = order;
+        self
+    }
+
+    /// A share of the age bound, which grows with the logarithm of the job's seconds or slots.
+    fn handicap(&self, queue: &Queue, seconds: Option<u32>, slots: u32) -> u64 {
+        const SECONDS: [f64; 2] = [60.0, 86_400.0];
+        const SLOTS: [f64; 2] = [1.0, 4096.0];
+        let share =
+            |size: u32, [least, most]: [f64; 2]| ((f64::from(size) / least).ln() / (most / least).ln()).clamp(0.0, 1.0);
+        let share = match queue.job_order.unwrap_or(self.policy.job_order) {
+            JobOrder::Arrival => 0.0,
+            JobOrder::ShortFirst => seconds.map_or(1.0, |seconds| share(seconds, SECONDS)),
+            JobOrder::SmallFirst => share(slots, SLOTS),
+        };
+        (share * f64::from(self.policy.age_bound)) as u64
+    }
+
     fn admit_to(&self, name: &Text, request: &JobRequest, submitter: Option<&Submitter>) -> Result<Admitted, Refusal> {
         let queue = self.queue(name)?;
         let require = |holds: bool, fault: &dyn Fn() -> String| {
@@ -203,7 +231,7 @@ impl Rules {
         let (run_limit, longest) =
             (request.run_limit.or(queue.default_run_limit), queue.longest_run_limit.unwrap_or(u32::MAX));
         require(run_limit.is_none_or(|limit| limit <= longest), &|| {
-            format!("has a RUNLIMIT of {} minutes", f64::from(longest) / 60.0)
+            format!("has a RUNLIMIT of {} minutes", (f64::from(longest) / 0.6).round() / 100.0)
         })?;
 
         let (combined, mut warnings) = self.combine(&request.requirements, name, submitter)?;
@@ -255,6 +283,11 @@ impl Rules {
             user: request.user.clone(),
             project: request.project.clone().or(self.policy.default_project.clone()).unwrap_or("default".into()),
             hosts: request.hosts.clone(),
+            handicap: self.handicap(
+                queue,
+                request.estimate.into_iter().chain(run_limit).min(),
+                slots[0].iter().map(|slots| *slots.start()).sum(),
+            ),
             is_exclusive: request.is_exclusive,
             local_type: submitter.and_then(|submitter| submitter.host_type.clone()),
             combined,

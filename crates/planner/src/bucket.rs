@@ -20,6 +20,11 @@ use crate::{amount::Amount, farm::ListId, world::Share};
 pub struct Bucket {
     pub queue: usize,
     pub priority: i32,
+    /// The seconds by which its jobs count as having come later, in an order other than arrival.
+    pub handicap: u64,
+    pub run_limit: Option<u32>,
+    /// Whether it is under a limit that is not for each host, or reserves from a pool.
+    pub draws_in_common: bool,
     /// The parts of every alternative, one after another.
     pub needs: SmallVec<[Need; 1]>,
     pub ways: SmallVec<[Way; 1]>,
@@ -45,6 +50,8 @@ pub struct Way {
 /// One simple requirement, for so many slots.
 pub struct Need {
     pub slots: RangeInclusive<u32>,
+    /// Its place among the catalogue's selects.
+    pub select: u32,
     /// The terms that a placement can turn false but not true, or cannot change: the matcher finds their hosts.
     pub steady: Vec<(Term, Reason)>,
     /// The terms that a placement can turn true, which are asked of each candidate.

@@ -7,6 +7,7 @@ use model::HostIndex;
 use smallvec::SmallVec;
 
 use crate::{
+    backfill::Ceilings,
     bucket::{Bucket, Claim, Need},
     world::World,
 };
@@ -51,7 +52,7 @@ impl<'a> Candidates<'a> {
     /// Passes for good over the leading hosts that cannot take the need for the rest of the cycle. Call it only while
     /// the ledger holds no share that may be struck out again.
     #[inline]
-    pub fn pass_over(&mut self, world: &mut World, need: &Need) {
+    pub fn pass_over(&mut self, world: &mut World, need: &Need, ceilings: &Ceilings) {
         let World { hosts, stocks, view, spent, is_idle, .. } = world;
         let claims = need.choices[0].iter().filter(|claim| need.appetite > 0 && claim.is_on_every_host());
         let is_spent = |host: HostIndex| {
@@ -61,12 +62,15 @@ impl<'a> Candidates<'a> {
         };
         let can_only_fail = !*is_idle && need.takes_hosts_singly() && need.fickle.is_empty();
         let will_do = |host: HostIndex| {
-            !(can_only_fail && hosts[host.index()].is_changed) || need.tests.iter().all(|test| test.passes(view, host))
+            !can_only_fail
+                || (ceilings.highest(host) > 0
+                    && (!hosts[host.index()].is_changed || need.tests.iter().all(|test| test.passes(view, host))))
         };
         self.start += self.drawn[self.start..].iter().take_while(|&&host| is_spent(host) || !will_do(host)).count();
         if self.start == self.drawn.len() {
             self.start = 0;
             self.drawn.clear();
+            spent.resize_with(spent.len().max(usize::from(need.appetite) + 1), Default::default);
             let spent = &mut spent[usize::from(need.appetite)];
             self.drawn.extend(self.rest.as_mut().and_then(|rest| rest.next_unspent(spent, is_spent, will_do)));
         }
@@ -93,7 +97,7 @@ impl<'a> Candidates<'a> {
             .collect();
         self.drawn.sort_by_cached_key(|&host| {
             let misses = need.prefer.iter().filter(|(label, value)| {
-                world.residents.get(&(host, label.clone())).is_none_or(|(latest, _)| latest != value)
+                world.residents.get(&(host, label.clone())).is_none_or(|resident| resident.latest != value)
             });
             let load: SmallVec<[u64; 2]> =
                 keys.iter().map(|&(id, reversed)| matcher::sort_key(&world.view, id, reversed, host)).collect();

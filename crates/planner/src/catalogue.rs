@@ -5,15 +5,20 @@ use std::{ops::RangeInclusive, sync::Arc};
 use ahash::AHashMap;
 use indexmap::IndexSet;
 use itertools::Itertools;
-use matcher::HostTest;
+use matcher::{HostTest, Term};
 use model::{
     JOB_ATTRIBUTES, ResourceId, Schema, Text, Value, builtin,
     policy::{Bound, Consumers, Groups, Measure, NameList},
 };
-use resreq::{Condition, Context, Form};
+use resreq::{Condition, Context, Form, order::Order};
 use smallvec::SmallVec;
 
-use crate::{Admitted, BucketId, Refusal, Rules, amount::Amount, farm::check_names, world::World};
+use crate::{
+    Admitted, BucketId, Refusal, Rules,
+    amount::Amount,
+    farm::{ListId, check_names},
+    world::World,
+};
 
 use crate::{
     bucket::*,
@@ -28,11 +33,16 @@ struct Key {
     hosts: Option<NameList>,
     is_exclusive: bool,
     run_limit: Option<u32>,
+    handicap: u64,
 }
+
+/// What the matcher is asked: terms, an order, and lists of hosts.
+type Select = (Vec<Term>, Order, [Option<ListId>; 2]);
 
 #[derive(Default)]
 pub struct Catalogue {
     pub buckets: Vec<Bucket>,
+    pub selects: IndexSet<Select, ahash::RandomState>,
     ids: AHashMap<Key, BucketId>,
     /// A limit, and those of the user, queue and project for which it is kept apart.
     counters: IndexSet<(usize, [Option<Text>; 3])>,
@@ -50,13 +60,23 @@ impl Catalogue {
     pub fn bucket_for(&mut self, job: &Admitted, rules: &Rules, world: &mut World) -> Result<BucketId, Refusal> {
         let names = [job.user.clone(), job.queue.clone(), job.project.clone()];
         let (combined, slots, hosts) = (job.combined.to_string(), job.slots.clone(), job.hosts.clone());
-        let key = Key { names, combined, slots, hosts, is_exclusive: job.is_exclusive, run_limit: job.run_limit };
+        let key = Key {
+            names,
+            combined,
+            slots,
+            hosts,
+            is_exclusive: job.is_exclusive,
+            run_limit: job.run_limit,
+            handicap: job.handicap,
+        };
         if let Some(&id) = self.ids.get(&key) {
             return Ok(id);
         }
         let (policy, queue) = (&rules.policy, rules.queue_or_blank(&job.queue));
         job.hosts.iter().try_for_each(|hosts| check_names(hosts, policy, &world.view))?;
         let counters = self.counters_for(&key.names, rules, world);
+        let lists = [&job.hosts, &queue.hosts]
+            .map(|names| names.as_ref().map(|names| world.farm.list_id(names, policy, &world.view)));
         let (mut needs, mut ways) = (SmallVec::<[Need; 1]>::new(), SmallVec::new());
         for ((form, delay), slots) in job.combined.forms().zip(&job.slots) {
             let (start, same) = (
@@ -65,7 +85,9 @@ impl Catalogue {
             );
             for (part, slots) in form.parts().zip(slots) {
                 let need = need::compile(part, slots.clone(), job, rules, world)?;
-                needs.push(Need { appetite: self.appetite_of(&need), ..need });
+                let terms = need.steady.iter().map(|(term, _)| term.clone()).collect();
+                let select = self.selects.insert_full((terms, need.order.clone(), lists)).0 as u32;
+                needs.push(Need { appetite: self.appetite_of(&need), select, ..need });
             }
             let is_entangled = needs.len() > start + 1 || needs[start].is_entangled(&counters, &rules.schema);
             ways.push(Way { delay_seconds: 60 * u64::from(delay), needs: start..needs.len(), same, is_entangled });
@@ -91,8 +113,15 @@ impl Catalogue {
         let bucket = Bucket {
             queue: policy.queues.get_index_of(&job.queue).unwrap_or_default(),
             priority: queue.priority,
-            lists: [&job.hosts, &queue.hosts]
-                .map(|names| names.as_ref().map(|names| world.farm.list_id(names, policy, &world.view))),
+            lists,
+            handicap: job.handicap,
+            run_limit: job.run_limit,
+            draws_in_common: counters.iter().any(|counter| !counter.is_per_host)
+                || needs
+                    .iter()
+                    .flat_map(|need| &need.choices)
+                    .flatten()
+                    .any(|claim| rules.schema[claim.resource].shared),
             is_exclusive: job.is_exclusive,
             counters,
             verdicts: verdicts(&mut self.verdicts, &attributes, rules, world),

@@ -6,32 +6,30 @@ use std::{
     time::{Duration, Instant},
 };
 
-use matcher::{Buckets, Matcher, Options, Term};
 use model::{JobId, builtin};
-use resreq::{Comparison, Condition, Number, Quantity};
 use workers::Workers;
 
 use crate::{
     BucketId, Discipline, Now, Planner, Running,
     amount::Amount,
+    backfill::{Applicant, Backfill, Ceilings, Outcome, Scene},
     candidates::Candidates,
+    matching::Matching,
     place::{Miss, place},
-    reasons::Sieve,
     turns::Turns,
 };
 
 /// Too few to be worth waking other threads for.
 const FEW_BUCKETS: usize = 64;
 
-/// A bucket's place in the order of jobs: its queue's priority, then its first job. The least goes first.
-pub type Turn = (Reverse<i32>, JobId, BucketId);
-
-/// A matcher, and what it calls each need of the buckets that it answers.
-pub struct Matching {
-    pub matcher: Matcher,
-    pub needs: Vec<matcher::BucketId>,
-    /// By bucket, in the order in which they were given: where its needs start.
-    pub starts: Vec<usize>,
+/// A job's place in the order of jobs. The least goes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Turn {
+    priority: Reverse<i32>,
+    /// Its submission, put off by its bucket's handicap. This never changes, and yet bounds how often it is passed.
+    arrival: u64,
+    job: JobId,
+    pub bucket: BucketId,
 }
 
 /// Where a cycle's time went.
@@ -51,18 +49,30 @@ impl Planner {
     /// All buckets are tried when there is new load. Otherwise it is those that a job's end may help, or that have a
     /// new first job.
     pub fn cycle(&mut self, now: Now, workers: &Workers) -> Vec<JobId> {
-        let (mut started, has_freed) = (Vec::new(), std::mem::take(&mut self.has_freed));
+        let (mut started, fresh) = (Vec::new(), self.fresh.replace(Vec::new()));
+        let highest = fresh.iter().flatten().map(|&bucket| self.bucket(bucket).priority).max().unwrap_or(i32::MIN);
+        let is_unsettled =
+            self.backfill.as_ref().is_some_and(|backfill| !backfill.is_settled(highest, now.seconds, &self.world));
+        let has_freed = std::mem::take(&mut self.has_freed) || is_unsettled;
         self.timings = Timings::default();
-        match self.fresh.replace(Vec::new()) {
-            Some(_) if has_freed && self.retry(now, workers, &mut started) => started,
+        self.backfill.iter_mut().for_each(Backfill::begin_cycle);
+        match fresh {
+            Some(_) if has_freed && self.retry(now, workers, &mut started) => {}
             Some(mut buckets) if !has_freed => {
                 buckets.extend(self.fickle.iter().filter(|&&bucket| self.waiting_in(bucket) > 0));
                 buckets.sort_unstable();
                 buckets.dedup();
-                if buckets.is_empty() { started } else { self.try_some(&buckets, None, now, workers) }
+                started.extend(self.try_some(&buckets, None, now, workers));
             }
-            _ => [started, self.try_all(now, workers)].concat(),
+            _ => started.extend(self.try_all(now, workers)),
         }
+        if let Some(backfill) = &mut self.backfill {
+            let Planner { world, catalogue, rules, running, .. } = self;
+            backfill.has_broken = false;
+            backfill.bind_down_to(i32::MIN, &Scene { world, catalogue, rules, running, now: now.seconds });
+            self.is_surveyed &= !backfill.has_broken;
+        }
+        started
     }
 
     /// Whether a cycle now could start anything.
@@ -71,12 +81,12 @@ impl Planner {
     }
 
     fn try_all(&mut self, now: Now, workers: &Workers) -> Vec<JobId> {
-        let (start, buckets) = (Instant::now(), Vec::from_iter(self.buckets()));
+        let (start, buckets) =
+            (Instant::now(), Vec::from_iter(self.buckets().filter(|&bucket| self.waiting_in(bucket) > 0)));
         self.take_stock(now);
-        (self.blocker, self.heads, self.timings.is_whole) = (None, None, true);
+        (self.heads, self.timings.is_whole) = (None, true);
         self.undecided.clear();
-        let kept = self.matcher.take().filter(|kept| kept.starts.len() == buckets.len());
-        let mut matching = kept.unwrap_or_else(|| self.matching(&buckets));
+        let mut matching = self.matching_of_all();
         self.timings.matching += start.elapsed();
         let started = self.match_and_commit(&buckets, &mut matching, None, now, workers);
         self.matcher = Some(matching);
@@ -91,8 +101,14 @@ impl Planner {
         now: Now,
         workers: &Workers,
     ) -> Vec<JobId> {
-        let workers = if buckets.len() < FEW_BUCKETS { &Workers::ALONE } else { workers };
-        self.match_and_commit(buckets, &mut self.matching(buckets), horizon, now, workers)
+        if buckets.is_empty() {
+            return Vec::new();
+        }
+        let (mut matching, workers) =
+            (self.matching_of(buckets), if buckets.len() < FEW_BUCKETS { &Workers::ALONE } else { workers });
+        let started = self.match_and_commit(buckets, &mut matching, horizon, now, workers);
+        self.small_matcher = Some(matching);
+        started
     }
 
     fn match_and_commit(
@@ -104,22 +120,41 @@ impl Planner {
         workers: &Workers,
     ) -> Vec<JobId> {
         let start = Instant::now();
-        let matches = matching.matcher.cycle(&self.world.view, workers);
-        let mut candidates: Vec<_> =
-            matching.needs.iter().map(|&need| Candidates::ranked(matches.hosts(need))).collect();
+        matching.matcher.cycle(&self.world.view, workers);
+        let (matches, mut candidates, mut turns) =
+            (matching.matcher.matches(), Vec::with_capacity(buckets.len()), Vec::with_capacity(buckets.len()));
+        for &id in buckets {
+            let (bucket, first) = (self.bucket(id), candidates.len());
+            let hosts = bucket
+                .needs
+                .iter()
+                .map(|need| matches.hosts(matching.find(need.select).expect("it was made for these buckets")));
+            candidates.extend(hosts.map(Candidates::ranked));
+            // The jobs of a bucket with no host are not even looked at, unless they may hold others up.
+            let has_a_say = candidates[first..].iter().any(Candidates::has_more)
+                || self
+                    .backfill
+                    .as_ref()
+                    .map_or(self.discipline == Discipline::Fifo, |backfill| backfill.may_concern(id));
+            match (has_a_say && self.is_queue_open(id, now)).then(|| self.turn_after(id, None)).flatten() {
+                Some(turn) => turns.push((turn, first as u32)),
+                None => candidates.truncate(first),
+            }
+        }
         let matched = Instant::now();
-        let started = self.commit(buckets, &matching.starts, &mut candidates, horizon, now);
+        let started = self.commit(Turns::new(turns), &mut candidates, horizon, now);
         self.timings.matching += matched - start;
         self.timings.commit += matched.elapsed();
         started
     }
 
+    /// Works out the present afresh, for a cycle that starts with the first job.
     pub(crate) fn take_stock(&mut self, now: Now) {
         let mut reliefs = Vec::new();
         let mut uses: ahash::AHashMap<_, _> =
             self.memory_uses.iter().map(|used| ((used.job, &used.host), Amount::of(used.megabytes))).collect();
         let may_have_relief = self.has_timed_claims || !uses.is_empty();
-        for (&job, Running { bucket, shares, started, .. }) in self.running.iter().filter(|_| may_have_relief) {
+        for (&job, Running { bucket, shares, started, .. }) in self.running.iter().take_while(|_| may_have_relief) {
             for (claim, share, times) in
                 (0..shares.len()).flat_map(|index| self.catalogue.get(*bucket).claims_of(&shares[..=index]))
             {
@@ -135,26 +170,8 @@ impl Planner {
             }
         }
         self.world.take_stock(&self.rules, now, reliefs);
-    }
-
-    fn matching(&self, buckets: &[BucketId]) -> Matching {
-        let mut all = Buckets::new(self.world.view.roster.schema.clone(), self.rules.units);
-        let (left, right) = (Quantity::Resource("slots".into()), Quantity::Constant(Number::ZERO));
-        let has_a_slot = Term::Written(Condition::Compare { left, comparison: Comparison::Greater, right });
-        let (mut needs, mut starts) = (Vec::new(), Vec::new());
-        for &bucket in buckets {
-            starts.push(needs.len());
-            let lists = self.bucket(bucket).lists.iter().flatten().flat_map(|&list| &self.world.farm.list(list).term);
-            for need in &self.bucket(bucket).needs {
-                let terms = need.steady.iter().map(|(term, _)| term).chain(lists.clone()).chain([&has_a_slot]);
-                needs.push(all.add_terms(terms.cloned().collect(), &need.order));
-            }
-        }
-        Matching {
-            matcher: Matcher::new(all, Options { order_cutoff: self.rules.policy.order_cutoff, ..Options::default() }),
-            needs,
-            starts,
-        }
+        self.backfill.iter_mut().for_each(Backfill::unbind_all);
+        (self.blocker, self.is_surveyed) = (None, true);
     }
 
     pub(crate) fn is_queue_open(&self, bucket: BucketId, now: Now) -> bool {
@@ -162,70 +179,78 @@ impl Planner {
         queue.is_ok_and(|queue| queue.gate.windows.as_ref().is_none_or(|windows| windows.are_open(now.minute_of_week)))
     }
 
-    /// The turn of a bucket's first job, or of its first after `job`.
-    pub(crate) fn turn_after(&self, bucket: BucketId, job: Option<JobId>) -> Option<Turn> {
-        let later = (job.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
-        Some((Reverse(self.bucket(bucket).priority), *self.waiting[bucket.0 as usize].range(later).next()?.0, bucket))
+    pub(crate) fn turn_of(&self, bucket: BucketId, (&job, &submitted): (&JobId, &u64)) -> Turn {
+        let crate::Bucket { priority, handicap, .. } = *self.bucket(bucket);
+        Turn { priority: Reverse(priority), arrival: submitted + handicap, job, bucket }
     }
 
-    /// The one loop that every discipline is a setting of.
+    /// The turn of a bucket's first job, or of its first after `job`.
+    pub(crate) fn turn_after(&self, bucket: BucketId, job: Option<JobId>) -> Option<Turn> {
+        let waiting = &self.waiting[bucket.0 as usize];
+        let first = waiting.first_key_value()?;
+        let next = job
+            .filter(|job| first.0 <= job)
+            .map_or(Some(first), |job| waiting.range((Bound::Excluded(job), Bound::Unbounded)).next());
+        Some(self.turn_of(bucket, next?))
+    }
+
+    /// The one loop that every discipline is a setting of. Each turn comes with the place of its bucket's candidates.
     fn commit(
         &mut self,
-        buckets: &[BucketId],
-        starts: &[usize],
+        mut turns: Turns<(Turn, u32)>,
         candidates: &mut [Candidates],
         horizon: Option<Turn>,
         now: Now,
     ) -> Vec<JobId> {
-        // The jobs of a bucket with no host are not even looked at, unless they may hold others up.
-        let has_a_say = |bucket, start: usize| {
-            self.discipline == Discipline::Fifo
-                || candidates[start..][..self.bucket(bucket).needs.len()].iter().any(Candidates::has_more)
-        };
-        let open = buckets
-            .iter()
-            .zip(starts)
-            .filter(|&(&bucket, &start)| has_a_say(bucket, start) && self.is_queue_open(bucket, now));
-        let first_turn = |(&bucket, &start): (_, &usize)| Some((self.turn_after(bucket, None)?, start as u32));
-        let mut turns = Turns::new(open.filter_map(first_turn).collect());
         let (mut started, mut idle) = (Vec::new(), None);
-        self.world.spent.fill_with(Default::default);
-        while let Some((turn @ (_, job, id), start)) =
+        self.world.forget_spent();
+        while let Some((turn @ Turn { job, bucket: id, arrival, .. }, first)) =
             turns.pop().filter(|(turn, _)| self.blocker.or(horizon).is_none_or(|last| *turn <= last))
         {
-            let (bucket, submitted) = (self.catalogue.get(id), self.waiting[id.0 as usize][&job]);
-            let placed = place(
-                &mut self.world,
-                bucket,
-                &mut candidates[start as usize..],
-                now.seconds.saturating_sub(submitted),
-            );
-            self.undecided.extend(matches!(placed, Err(Miss::Undecided)).then_some(id));
-            let goes_on = match placed {
-                Ok(shares) => {
-                    self.world.post_labels(bucket, &shares, 1);
-                    self.changing(id, |planner| planner.waiting[id.0 as usize].remove(&job));
-                    self.running.insert(job, Running { bucket: id, shares, submitted, started: now.seconds });
+            let Planner { world, catalogue, rules, running, backfill, .. } = self;
+            let (bucket, candidates) = (catalogue.get(id), &mut candidates[first as usize..]);
+            let (submitted, waited) =
+                (arrival - bucket.handicap, (now.seconds + bucket.handicap).saturating_sub(arrival));
+            let outcome = match backfill {
+                Some(backfill) => {
+                    let mut scene = Scene { world, catalogue, rules, running, now: now.seconds };
+                    backfill.take_turn(Applicant { job, bucket: id, waited }, candidates, self.is_surveyed, &mut scene)
+                }
+                None => place(world, bucket, candidates, waited, &Ceilings::none())
+                    .map_or_else(Outcome::Waits, |shares| Outcome::Starts(shares, 0)),
+            };
+            let goes_on = match outcome {
+                Outcome::Starts(shares, until) => {
+                    world.post_labels(bucket, &shares, 1);
+                    self.run(job, Running { bucket: id, shares, submitted, started: now.seconds, until });
+                    self.changing(id, |planner| planner.dequeue(job, id));
                     self.blocker.take_if(|blocker| *blocker == turn);
                     started.push(job);
                     true
                 }
-                Err(_) if self.discipline == Discipline::Fifo => {
-                    let (world, sieve) = idle.get_or_insert_with(|| (self.world.idle(&self.rules), Sieve::default()));
-                    self.blocker = if sieve.fits_when_idle(world, bucket, &self.rules).is_ok() {
-                        Some(turn)
-                    } else {
-                        self.blocker
-                    };
+                Outcome::Promised => true,
+                Outcome::Waits(_) if self.discipline == Discipline::Fifo => {
+                    self.blocker = if self.is_hopeless(id, &mut idle) { self.blocker } else { Some(turn) };
                     false
                 }
-                // The same job will not fit later in this cycle either, unless another's start can make it.
-                Err(_) => bucket.is_fickle(),
+                Outcome::Waits(miss) => {
+                    self.undecided.extend((miss == Miss::Undecided).then_some(id));
+                    // The same job will not fit later in this cycle either, unless another's start can make it.
+                    bucket.is_fickle()
+                }
             };
             if let Some(later) = goes_on.then(|| self.turn_after(id, Some(job))).flatten() {
-                turns.push((later, start));
+                turns.push((later, first));
             }
         }
         started
+    }
+
+    fn dequeue(&mut self, job: JobId, bucket: BucketId) {
+        let waiting = &mut self.waiting[bucket.0 as usize];
+        match waiting.first_entry().filter(|first| *first.key() == job) {
+            Some(first) => _ = first.remove(),
+            None => _ = waiting.remove(&job),
+        }
     }
 }

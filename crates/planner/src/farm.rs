@@ -26,7 +26,7 @@ pub struct HostList {
     pub term: Option<Term>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ListId(usize);
 
 #[derive(Clone, Debug, Default)]
@@ -113,6 +113,15 @@ impl Farm {
             .contains(&hosts.count())
             .then(|| Term::Written(Condition::Any(hosts.iter().map(is_named).collect())));
         ListId(self.lists.insert_full(names.clone(), Arc::new(HostList { hosts, preferences, term })).0)
+    }
+
+    /// Adds the lists that a farm of the same roster has gained.
+    pub fn catch_up(&mut self, other: &Farm) {
+        self.lists.extend(other.lists.iter().skip(self.lists.len()).map(|(names, list)| (names.clone(), list.clone())));
+    }
+
+    pub fn is_level_with(&self, other: &Farm) -> bool {
+        self.lists.len() == other.lists.len()
     }
 
     #[inline]

@@ -10,18 +10,23 @@
 
 mod admission;
 mod amount;
+mod backfill;
 mod bounds;
 mod bucket;
 mod candidates;
 mod catalogue;
+mod common;
 mod cycle;
 mod farm;
+mod forecast;
+mod matching;
 mod need;
 mod place;
 mod reasons;
 mod retry;
 mod room;
 mod running;
+mod sieve;
 mod status;
 mod stock;
 mod turns;
@@ -34,13 +39,17 @@ use std::{
 
 pub use admission::{Admitted, Refusal, Rules};
 use ahash::AHashMap;
+use backfill::Backfill;
 use bucket::Bucket;
 use catalogue::Catalogue;
 pub use cycle::Timings;
+pub use forecast::Forecast;
+use matching::Matching;
+pub use model::policy::Discipline;
 use model::{HostName, JobId, Snapshot, Text, reason::Reason};
 pub use reasons::Explainer;
 use running::Running;
-pub use status::HostStatus;
+pub use status::{HostStatus, Promised};
 use world::World;
 
 /// The time, as the caller tells it.
@@ -50,15 +59,6 @@ pub struct Now {
     pub seconds: u64,
     /// Local time, for dispatch windows: minutes since the start of Sunday.
     pub minute_of_week: u32,
-}
-
-/// What a job that does not fit means for those behind it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Discipline {
-    /// They wait, unless it can never run or its queue is closed.
-    Fifo,
-    /// They go ahead.
-    FirstFit,
 }
 
 /// Stands for all jobs with the same needs.
@@ -97,8 +97,12 @@ pub struct Planner {
     absent_hosts: AHashMap<JobId, Vec<Text>>,
     world: World,
     memory_uses: Vec<MemoryUse>,
-    /// The matcher of all the buckets that there were at the last whole cycle.
-    matcher: Option<cycle::Matching>,
+    backfill: Option<Backfill>,
+    /// Whether every waiting job has had its turn since anything was last freed, so that a new one is last in line.
+    is_surveyed: bool,
+    /// The matchers of the last whole cycle, and of the last other one.
+    matcher: Option<Matching>,
+    small_matcher: Option<Matching>,
     /// The buckets to try in the next cycle, unless new load has made all worth trying.
     fresh: Option<Vec<BucketId>>,
     has_freed: bool,
@@ -130,6 +134,9 @@ impl Planner {
             world,
             memory_uses,
             matcher: None,
+            small_matcher: None,
+            backfill: discipline.depth().map(Backfill::new),
+            is_surveyed: true,
             fresh: None,
             has_freed: false,
             heads: None,
@@ -177,7 +184,8 @@ impl Planner {
 
     /// Takes a job from those that wait, and says whether it was there.
     pub fn withdraw(&mut self, job: JobId, bucket: BucketId) -> bool {
-        self.has_freed |= self.blocker.is_some();
+        self.has_freed |=
+            self.blocker.is_some() | self.backfill.as_mut().is_some_and(|backfill| backfill.withdraw(job));
         self.changing(bucket, |planner| planner.waiting[bucket.0 as usize].remove(&job).is_some())
     }
 
@@ -187,11 +195,13 @@ impl Planner {
             let moved = World::new(&self.rules, snapshot, Some(&self.world));
             let old = std::mem::replace(&mut self.world, moved).reported.roster;
             self.catalogue.forget_verdicts(&self.rules, &self.world);
-            self.matcher = None;
+            (self.matcher, self.small_matcher) = (None, None);
+            self.backfill.iter_mut().for_each(Backfill::reset);
             self.fickle = self.buckets().filter(|&id| self.bucket(id).is_fickle()).collect();
             self.is_hopeless.clear();
             self.resettle(&old);
         }
+        self.backfill.iter_mut().for_each(Backfill::forget_load);
         self.world.reported.load.clone_from(&snapshot.load);
         self.world.reported.strings.catch_up(&snapshot.strings);
         (self.memory_uses, self.fresh) = (memory_uses, None);
@@ -202,6 +212,7 @@ impl Planner {
         self.world.access = self.world.reported.roster.names.iter().map(access_of).collect();
         (self.fresh, self.heads) = (None, None);
         self.is_hopeless.clear();
+        self.backfill.iter_mut().for_each(Backfill::forget_verdicts);
     }
 
     /// Takes over the labels that `prefer` goes by from the planner that this one replaces.

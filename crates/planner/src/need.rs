@@ -15,7 +15,7 @@ use crate::{
     catalogue::ids,
 };
 
-fn is_reservable(name: &str, schema: &Schema) -> bool {
+pub fn is_reservable(name: &str, schema: &Schema) -> bool {
     schema.find(name).is_some_and(|id| schema[id].consumable || id == builtin::SLOTS)
 }
 
@@ -126,6 +126,7 @@ pub fn compile(
     );
     Ok(Need {
         appetite: 0,
+        select: 0,
         slots,
         steady,
         fickle,

@@ -3,77 +3,23 @@
 
 use std::collections::BTreeMap;
 
-use ahash::AHashMap;
 use itertools::Itertools;
-use matcher::Term;
 use model::{
     HostIndex, HostSet, JobId, ResourceId,
     reason::{Among, Pending, PendingReason, Reason, Shortfall, Unit},
 };
-use resreq::{Comparison, Condition, Quantity};
 
 use crate::{
-    BucketId, Now, Planner, Rules,
+    BucketId, Now, Planner,
     amount::Amount,
+    backfill::Backfill,
     bounds::Part,
     bucket::{Bucket, Counted},
-    candidates::Candidates,
-    need::reads_load,
-    place::{Miss, place},
+    place::Miss,
     room::Obstacle,
-    stock::total_of,
+    sieve::{Sieve, is_lasting},
     world::{Share, World},
 };
-
-/// The bytes of host sets that a [`Sieve`] keeps for terms that may come again.
-const MOST_KEPT_BYTES: usize = 64 << 20;
-
-/// The hosts that pass each term, kept while the world stands still.
-#[derive(Default)]
-pub(crate) struct Sieve(AHashMap<Term, HostSet>);
-
-fn is_lasting(term: &Term, rules: &Rules) -> bool {
-    match term {
-        Term::Written(condition) => !reads_load(condition, &rules.schema),
-        other => *other != Term::Available,
-    }
-}
-
-impl Sieve {
-    fn passing(&mut self, term: &Term, world: &World, rules: &Rules) -> &HostSet {
-        if self.0.len() * world.hosts.len() / 8 > MOST_KEPT_BYTES {
-            self.0.clear();
-        }
-        self.0.entry(term.clone()).or_insert_with(|| matcher::passing(&world.view, rules.units, term))
-    }
-
-    /// For a term such as `mem > 1TB`, the hosts whose total does not rule it out.
-    fn large_enough(&mut self, term: &Term, world: &World, rules: &Rules) -> Option<HostSet> {
-        let Term::Written(Condition::Compare {
-            left: Quantity::Resource(name),
-            comparison: Comparison::Greater | Comparison::AtLeast,
-            right: right @ Quantity::Constant(_),
-        }) = term
-        else {
-            return None;
-        };
-        let left = Quantity::Resource(rules.schema[total_of(rules.schema.find(name)?)?].name.clone());
-        let too_small = Term::Written(Condition::Compare { left, comparison: Comparison::Less, right: right.clone() });
-        Some(self.passing(&too_small, world, rules).clone().complement(world.hosts.len()))
-    }
-
-    pub fn fits_when_idle(&mut self, idle: &mut World, bucket: &Bucket, rules: &Rules) -> Result<(), Miss> {
-        let candidates = |need: &crate::bucket::Need| {
-            let terms = need.steady.iter().map(|(term, _)| term).filter(|term| is_lasting(term, rules));
-            let hosts = terms.fold(idle.all_hosts(), |hosts, term| hosts.intersection(self.passing(term, idle, rules)));
-            let large_enough = need.steady.iter().filter_map(|(term, _)| self.large_enough(term, idle, rules));
-            Candidates::listed(large_enough.fold(hosts, |hosts, large| hosts.intersection(&large)).iter())
-        };
-        let mut candidates = bucket.needs.iter().map(candidates).collect_vec();
-        let shares = place(idle, bucket, &mut candidates, u64::MAX);
-        shares.map(|shares| (0..shares.len()).for_each(|index| idle.post(bucket, &shares[..=index], -1)))
-    }
-}
 
 /// Counts of hosts by cause, and by whether it lasts.
 #[derive(Default)]
@@ -129,8 +75,8 @@ impl Planner {
 
     /// Whether `job` waits only because it is under `fifo` and another is ahead of it.
     pub fn is_behind_another(&self, job: JobId, bucket: BucketId) -> bool {
-        let turn = (std::cmp::Reverse(self.bucket(bucket).priority), job, bucket);
-        self.blocker.is_some_and(|blocker| blocker < turn && blocker.2 != bucket)
+        let turn = self.waiting[bucket.0 as usize].get_key_value(&job).map(|waiting| self.turn_of(bucket, waiting));
+        self.blocker.zip(turn).is_some_and(|(blocker, turn)| blocker < turn && blocker.bucket != bucket)
     }
 }
 
@@ -186,6 +132,9 @@ impl Explainer<'_> {
         let (index, (reason, shortfall)) = alone.unwrap_or_else(|| {
             let reason = match parts.len() {
                 _ if self.planner.undecided.contains(&id) && !can_never_run => Reason::Undecided,
+                _ if !can_never_run && self.planner.backfill.as_ref().is_some_and(Backfill::has_promises) => {
+                    Reason::Promised
+                }
                 1 => Reason::Spanning,
                 _ => Reason::PartsTogether,
             };

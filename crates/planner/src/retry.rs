@@ -6,7 +6,7 @@ use itertools::Itertools;
 use model::JobId;
 use workers::Workers;
 
-use crate::{BucketId, Now, Planner, cycle::Turn, place::Miss, reasons::Sieve};
+use crate::{BucketId, Now, Planner, cycle::Turn, place::Miss, sieve::Sieve, world::World};
 
 /// How many buckets are tried, stage by stage, before all are.
 const STAGES: [usize; 2] = [4, 256];
@@ -17,23 +17,18 @@ impl Planner {
     /// Adds to `started`, and says whether that was all that can start.
     pub(crate) fn retry(&mut self, now: Now, workers: &Workers, started: &mut Vec<JobId>) -> bool {
         self.take_stock(now);
-        self.blocker = None;
-        for size in STAGES {
-            if self.is_exhausted() {
-                return true;
-            }
+        for size in STAGES.into_iter().chain((self.heads().len() < self.waiting.len() / 4).then_some(usize::MAX - 1)) {
             let mut first = self.heads().iter().take(size + 1).copied().collect_vec();
             let horizon = (first.len() > size).then(|| first.pop()).flatten();
-            let buckets = first.iter().map(|turn| turn.2).collect_vec();
+            let buckets = first.iter().map(|turn| turn.bucket).collect_vec();
             started.extend(self.try_some(&buckets, horizon, now, workers));
-            if horizon.is_none() {
+            if horizon.is_none() || self.is_exhausted() {
+                self.is_surveyed = horizon.is_none();
                 return true;
             }
-            if !self.is_exhausted() {
-                self.set_aside_the_hopeless(&buckets);
-            }
+            self.set_aside_the_hopeless(&buckets);
         }
-        self.is_exhausted()
+        false
     }
 
     fn is_exhausted(&self) -> bool {
@@ -62,10 +57,20 @@ impl Planner {
     fn set_aside_the_hopeless(&mut self, buckets: &[BucketId]) {
         let unjudged = buckets.iter().filter(|bucket| !self.is_hopeless.contains_key(bucket)).copied();
         let mut idle = None;
-        for id in unjudged.take(STAGES[0] + JUDGING_STEPS / (1 + self.world.hosts.len())).collect_vec() {
+        unjudged
+            .take(STAGES[0] + JUDGING_STEPS / (1 + self.world.hosts.len()))
+            .collect_vec()
+            .into_iter()
+            .for_each(|id| _ = self.is_hopeless(id, &mut idle));
+    }
+
+    /// Whether a bucket would not fit an idle cluster. `idle` is kept for the next question.
+    pub(crate) fn is_hopeless(&mut self, id: BucketId, idle: &mut Option<(World, Sieve)>) -> bool {
+        self.is_hopeless.get(&id).copied().unwrap_or_else(|| {
             let (world, sieve) = idle.get_or_insert_with(|| (self.world.idle(&self.rules), Sieve::default()));
             let is_hopeless = sieve.fits_when_idle(world, self.bucket(id), &self.rules) == Err(Miss::NoRoom);
             self.changing(id, |planner| planner.is_hopeless.insert(id, is_hopeless));
-        }
+            is_hopeless
+        })
     }
 }

@@ -52,6 +52,32 @@ impl World {
         .max(1)
     }
 
+    /// The tasks of a part that a host could take of a job that has none yet, under any branch of its rusage.
+    #[inline]
+    pub fn best_room(&self, bucket: &Bucket, need: usize, host: HostIndex) -> u32 {
+        if self.hosts[host.index()].free() == 0 {
+            return 0;
+        }
+        let room = |choice: usize| {
+            let share = Share {
+                host: Some(host),
+                tasks: 1,
+                need: need as u32,
+                choice: choice as u16,
+                is_exclusive: bucket.is_exclusive,
+            };
+            let shares = [Share { host: None, tasks: 0, ..share }, share];
+            self.room(
+                bucket,
+                &shares[usize::from(*bucket.needs[need].slots.end() == 1)..],
+                host,
+                self.fewest_on(&bucket.needs[need], host),
+            )
+            .unwrap_or(0)
+        };
+        (0..bucket.needs[need].choices.len()).map(room).max().unwrap_or(0)
+    }
+
     /// The tasks that would fit in the last of `shares`, which is not yet posted, if that is at least `fewest`.
     #[inline]
     pub fn room<'a>(
@@ -97,8 +123,10 @@ impl World {
             Obstacle::NotEmpty,
         )?;
         for (label, value) in &need.resident {
-            let is_other =
-                self.residents.get(&(host, label.clone())).is_some_and(|(held, holders)| *holders > 0 && held != value);
+            let is_other = self
+                .residents
+                .get(&(host, label.clone()))
+                .is_some_and(|resident| resident.holders.iter().any(|(held, _)| held != value));
             let own_other = own()
                 .flat_map(|before| &bucket.needs[before.need as usize].resident)
                 .any(|(own, held)| own == label && held != value);

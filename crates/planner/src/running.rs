@@ -14,6 +14,8 @@ pub struct Running {
     pub shares: Shares,
     pub submitted: u64,
     pub started: u64,
+    /// Under backfill, the time by which it is taken to have ended.
+    pub until: u64,
 }
 
 impl Planner {
@@ -25,6 +27,7 @@ impl Planner {
     /// Frees all that a job holds, and lets it wait again in its old place.
     pub fn requeue(&mut self, job: JobId) {
         if let Some(Running { bucket, submitted, .. }) = self.take_back(job) {
+            self.backfill.iter_mut().for_each(crate::Backfill::reset);
             self.enqueue(job, bucket, submitted);
         }
     }
@@ -33,6 +36,7 @@ impl Planner {
         let running = self.running.remove(&job)?;
         self.absent_hosts.remove(&job);
         self.world.post_job(self.catalogue.get(running.bucket), &running.shares, -1);
+        self.backfill.iter_mut().for_each(|backfill| backfill.release(job, running.until));
         self.has_freed = true;
         Some(running)
     }
@@ -51,7 +55,9 @@ impl Planner {
             let (need, choice) = if is_known { (need, choice) } else { (0, 0) };
             Share { host: None, tasks, need, choice, is_exclusive }
         };
-        let running = Running { bucket, shares: holdings.iter().map(share).collect(), submitted: started, started };
+        let until = self.backfill.as_ref().map_or(0, |backfill| backfill.end_of(request.run_limit, started));
+        let running =
+            Running { bucket, shares: holdings.iter().map(share).collect(), submitted: started, started, until };
         self.settle(job, running, holdings.iter().map(|holding| holding.host.clone()).collect());
         self.fresh = None;
     }
@@ -64,6 +70,13 @@ impl Planner {
         if running.shares.iter().any(|share| share.host.is_none()) {
             self.absent_hosts.insert(job, hosts);
         }
+        self.run(job, running);
+    }
+
+    /// Notes a job whose shares are posted.
+    #[inline]
+    pub(crate) fn run(&mut self, job: JobId, running: Running) {
+        self.backfill.iter_mut().for_each(|backfill| backfill.admit(job, &running, &self.catalogue));
         self.running.insert(job, running);
     }
 

@@ -1,9 +1,18 @@
 //! The planner as it stands, for showing.
 
 use matcher::Matches;
-use model::{HostIndex, ResourceId, Snapshot, reason::Reason};
+use model::{HostIndex, JobId, ResourceId, Snapshot, Text, reason::Reason};
 
-use crate::{BucketId, Planner};
+use crate::{BucketId, Planner, backfill::UNKNOWN};
+
+/// When a blocked job will start.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Promised {
+    /// By this time, if jobs keep their limits.
+    By(u64),
+    /// When jobs that have no limit have ended. Its hosts are held until then.
+    WhenDrained,
+}
 
 /// One host in the ledger.
 pub struct HostStatus<'a> {
@@ -71,6 +80,29 @@ impl Planner {
     /// The hosts with a free slot that passed a bucket's select in the last whole cycle, if the bucket was there.
     pub fn matching_hosts(&self, bucket: BucketId) -> Option<usize> {
         let matching = self.matcher.as_ref()?;
-        Some(matching.matcher.matches().count(matching.needs[*matching.starts.get(bucket.0 as usize)?]))
+        Some(matching.matcher.matches().count(matching.find(self.bucket(bucket).needs[0].select)?))
+    }
+
+    /// What backfill has promised a waiting job.
+    pub fn promise_to(&self, job: JobId) -> Option<Promised> {
+        let start = self.backfill.as_ref()?.start_of(job)?;
+        Some(if start < UNKNOWN { Promised::By(start) } else { Promised::WhenDrained })
+    }
+
+    /// The slots that are free and kept for promised jobs: each job, its queue, a host, and so many slots there.
+    pub fn kept_slots(&self) -> Vec<(JobId, &Text, HostIndex, u32)> {
+        let (mut kept, mut left) = (Vec::new(), ahash::AHashMap::new());
+        for (job, id, hosts) in self.backfill.iter().flat_map(|backfill| backfill.placements()) {
+            let (bucket, queues) = (self.bucket(id), &self.rules.policy.queues);
+            for (host, tasks) in hosts {
+                let left = left.entry(host).or_insert(self.world.hosts[host.index()].free());
+                let slots = if bucket.is_exclusive || tasks == 0 { *left } else { tasks.min(*left) };
+                *left -= slots;
+                kept.extend(
+                    queues.get_index(bucket.queue).filter(|_| slots > 0).map(|(queue, _)| (job, queue, host, slots)),
+                );
+            }
+        }
+        kept
     }
 }

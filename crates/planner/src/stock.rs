@@ -15,6 +15,7 @@ struct Account {
     reported: f64,
 }
 
+#[derive(Clone)]
 pub struct Stock {
     pub resource: ResourceId,
     /// Reserving adds to it, as to a run queue, and nothing bounds it.

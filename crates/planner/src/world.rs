@@ -55,6 +55,14 @@ impl HostState {
     }
 }
 
+/// One label on one host.
+#[derive(Clone, Default)]
+pub struct Resident {
+    pub latest: Text,
+    /// How many shares hold each value. Only in a future that is being tried can there be two.
+    pub holders: SmallVec<[(Text, i64); 1]>,
+}
+
 pub struct World {
     pub farm: Farm,
     /// The cluster as it was last observed.
@@ -72,8 +80,7 @@ pub struct World {
     watched: Vec<bool>,
     pub is_view_stale: bool,
     counters: AHashMap<(u32, Option<HostIndex>), Amount>,
-    /// Each label's latest value on a host, and how many shares hold it now.
-    pub residents: AHashMap<(HostIndex, Text), (Text, i64)>,
+    pub residents: AHashMap<(HostIndex, Text), Resident>,
     /// By appetite, for the cycle that is under way.
     pub spent: Vec<Spent>,
     pub no_buckets: Buckets,
@@ -102,7 +109,7 @@ impl World {
             watched: earlier.map_or(vec![false; resources], |earlier| earlier.watched.clone()),
             counters: AHashMap::new(),
             residents: AHashMap::new(),
-            spent: (0..APPETITES).map(|_| Spent::default()).collect(),
+            spent: Vec::new(),
             is_idle: false,
             is_view_stale: false,
         };
@@ -122,9 +129,11 @@ impl World {
 
     /// Copies each host's latest labels, but not who holds them.
     pub fn remember_labels(&mut self, earlier: &World) {
-        for ((host, label), (value, _)) in &earlier.residents {
+        for ((host, label), Resident { latest, .. }) in &earlier.residents {
             if let Some(host) = self.view.roster.find(earlier.view.name(*host).as_str()) {
-                self.residents.entry((host, label.clone())).or_insert_with(|| (value.clone(), 0));
+                self.residents
+                    .entry((host, label.clone()))
+                    .or_insert_with(|| Resident { latest: latest.clone(), holders: SmallVec::new() });
             }
         }
     }
@@ -248,9 +257,15 @@ impl World {
         (state.is_changed, self.view.load[SLOTS.index()][host.index()]) = (true, state.free().into());
     }
 
+    /// The same for all of them.
+    #[inline]
+    pub fn post_shares(&mut self, bucket: &Bucket, shares: &[Share], sign: i64) {
+        (0..shares.len()).for_each(|index| self.post(bucket, &shares[..=index], sign));
+    }
+
     /// The same for a whole job, with its labels.
     pub fn post_job(&mut self, bucket: &Bucket, shares: &[Share], sign: i64) {
-        (0..shares.len()).for_each(|index| self.post(bucket, &shares[..=index], sign));
+        self.post_shares(bucket, shares, sign);
         self.post_labels(bucket, shares, sign);
     }
 
@@ -266,13 +281,46 @@ impl World {
                 .map(|(label, value)| (label, value, sign))
                 .chain(need.prefer.iter().map(|(label, value)| (label, value, 0)))
             {
-                let (latest, holders) = self.residents.entry((host, label.clone())).or_default();
-                if *holders == 0 && sign > 0 {
+                let Resident { latest, holders } = self.residents.entry((host, label.clone())).or_default();
+                if holders.is_empty() && sign > 0 {
                     latest.clone_from(value);
                 }
-                *holders += holds;
+                match holders.iter_mut().find(|(held, _)| held == value) {
+                    Some((_, count)) => *count += holds,
+                    None => holders.push((value.clone(), holds)),
+                }
+                holders.retain(|(_, count)| *count != 0);
             }
         }
+    }
+
+    /// Takes the ledger and the load of a world with the same roster.
+    pub fn copy_ledger(&mut self, other: &World) {
+        self.hosts.clear();
+        self.hosts.extend(other.hosts.iter().map(|state| HostState { is_changed: true, ..*state }));
+        self.view.load.clone_from(&other.view.load);
+        self.view.strings.catch_up(&other.view.strings);
+        self.stocks.clone_from(&other.stocks);
+        self.watched.clone_from(&other.watched);
+        self.counters.clone_from(&other.counters);
+        self.residents.clone_from(&other.residents);
+        self.access.clone_from(&other.access);
+        self.farm.catch_up(&other.farm);
+    }
+
+    /// Whether it can place every bucket that `other` can.
+    pub fn has_the_stocks_of(&self, other: &World) -> bool {
+        self.stocks.iter().zip(&other.stocks).all(|(own, other)| own.is_some() == other.is_some())
+            && self.farm.is_level_with(&other.farm)
+    }
+
+    pub fn set_foreign(&mut self, host: HostIndex, slots: u32) {
+        self.hosts[host.index()].foreign = slots;
+        self.view.load[SLOTS.index()][host.index()] = self.hosts[host.index()].free().into();
+    }
+
+    pub fn forget_spent(&mut self) {
+        self.spent.clear();
     }
 
     /// Where a limit counts what is on `host`, if it does.
@@ -322,6 +370,6 @@ impl World {
         self.hosts.iter().all(|state| state.used == 0 && state.locks == 0)
             && self.stocks.iter().flatten().all(Stock::is_unreserved)
             && self.counters.values().all(|&amount| amount == Amount::ZERO)
-            && self.residents.values().all(|(_, holders)| *holders == 0)
+            && self.residents.values().all(|resident| resident.holders.is_empty())
     }
 }

@@ -71,6 +71,16 @@ impl Diagnostic {
         self.render(Level::WARNING)
     }
 
+    /// The name of the section that it is in, if that is near enough to be seen.
+    pub fn section(&self) -> Option<&str> {
+        let (before, within) = self.excerpt[..self.marked.start].rsplit_once('[')?;
+        before
+            .trim_end()
+            .rsplit(|c: char| !c.is_ascii_alphabetic())
+            .next()
+            .filter(|name| !name.is_empty() && !within.contains(']'))
+    }
+
     fn render(&self, level: Level) -> String {
         let mark = AnnotationKind::Primary.span(self.marked.clone()).label(self.help.as_deref());
         let report = level.primary_title(&self.message).element(Snippet::source(&*self.excerpt).annotation(mark));

@@ -12,7 +12,7 @@ use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use cli::{Cluster, Output, printable};
 use formats::{
     TextFile,
-    bsub::{Submission, directive, quoted, shell_line},
+    bsub::{Submission, directive, pack_words, quoted, shell_line},
 };
 use itertools::Itertools;
 use jobs::{
@@ -91,8 +91,10 @@ fn submit(cluster: &Cluster, words: Vec<String>, out: &mut Output) -> Result<()>
         submission.spec.command = submission.command.iter().skip(1).map(|word| quoted(word)).join(" ");
     }
     submission.unapplied.iter().for_each(|option| cli::warn(format!("{option}: not applied")));
+    let path = submission.command.first().filter(|_| script.is_some());
     let is_default = submission.spec.request.queues.is_empty();
-    let receipt = send(cluster, vec![submission.spec], script.map(|(_, script)| script))?.pop().context("no answer")?;
+    let receipt =
+        send(cluster, vec![submission.spec], script.map(|(_, script)| script), path)?.pop().context("no answer")?;
     let number = acknowledge(receipt.map_err(Error::msg)?, is_default, out)?;
     if submission.waits { wait(cluster, number, out) } else { Ok(()) }
 }
@@ -101,33 +103,47 @@ fn read_script(source: impl Read) -> Result<Vec<u8>> {
     let mut script = Vec::new();
     source.take(LARGEST_SCRIPT + 1).read_to_end(&mut script).map_err(|cause| anyhow!("reading the script: {cause}"))?;
     ensure!(script.len() as u64 <= LARGEST_SCRIPT, "a script has at most {} MB", LARGEST_SCRIPT >> 20);
+    Ok(script)
+}
+
+/// No interpreter reads what Windows saves.
+fn is_foreign(script: &[u8]) -> bool {
     let first_line = script.split(|&byte| byte == b'\n').next().unwrap_or_default();
-    // No interpreter reads what Windows saves.
-    let is_foreign = first_line.contains(&b'\r')
-        || [&b"\xef\xbb\xbf"[..], b"\xff\xfe", b"\xfe\xff"].iter().any(|mark| script.starts_with(mark));
-    Ok(if is_foreign { TextFile::decode("", &script).text.into() } else { script })
+    first_line.contains(&b'\r')
+        || [&b"\xef\xbb\xbf"[..], b"\xff\xfe", b"\xfe\xff"].iter().any(|mark| script.starts_with(mark))
+}
+
+fn cleaned(script: Vec<u8>) -> Vec<u8> {
+    if is_foreign(&script) { TextFile::decode("", &script).text.into() } else { script }
 }
 
 fn script_on_input() -> Result<Vec<u8>> {
     std::io::stdin().is_terminal().then(|| eprintln!("Type the job's commands, and then Ctrl-D."));
-    let script = read_script(std::io::stdin())?;
+    let script = cleaned(read_script(std::io::stdin())?);
     ensure!(!script.trim_ascii().is_empty(), "No command is specified");
     Ok(script)
 }
 
-/// The file that a command names, if it is a script with `#BSUB` lines. Any other program is run where it lies.
+/// The file that a command names, if it is a script with `#BSUB` lines or from Windows. Any other program is run where it lies.
 fn script_with_directives(path: &str) -> Result<Option<Vec<u8>>> {
     let is_small = std::fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() <= LARGEST_SCRIPT);
     let script = is_small.then(|| File::open(path).ok()).flatten().filter(|file| {
         let mut start = [0; 4];
         std::os::unix::fs::FileExt::read_exact_at(file, &mut start, 0).is_ok() && start != *b"\x7fELF"
     });
-    let has_directives =
-        |script: &Vec<u8>| String::from_utf8_lossy(script).lines().any(|line| directive(line).is_some());
-    Ok(script.map(read_script).transpose()?.filter(has_directives))
+    let is_taken = |script: &Vec<u8>| {
+        let text = TextFile::decode("", script).text;
+        text.lines().any(|line| directive(line).is_some()) || (is_foreign(script) && text.starts_with("#!"))
+    };
+    Ok(script.map(read_script).transpose()?.filter(is_taken).map(cleaned))
 }
 
-fn send(cluster: &Cluster, specs: Vec<Spec>, script: Option<Vec<u8>>) -> Result<Vec<Result<Receipt, String>>> {
+fn send(
+    cluster: &Cluster,
+    specs: Vec<Spec>,
+    script: Option<Vec<u8>>,
+    path: Option<&String>,
+) -> Result<Vec<Result<Receipt, String>>> {
     let mut environment = Vec::new();
     for (name, value) in std::env::vars_os() {
         environment.extend([name.as_bytes(), b"=", value.as_bytes(), b"\0"].concat());
@@ -135,8 +151,9 @@ fn send(cluster: &Cluster, specs: Vec<Spec>, script: Option<Vec<u8>>) -> Result<
     let mask = umask(Mode::empty());
     umask(mask);
     let folder = std::env::current_dir().map_err(|cause| anyhow!("the working folder: {cause}"))?;
+    let script_path = path.and_then(|path| Some(folder.join(path).to_str()?.into()));
     let folder = folder.to_str().context("the working folder's name is not UTF-8")?.into();
-    let payload = Payload { environment, script, umask: mask.bits() };
+    let payload = Payload { environment, script, umask: mask.bits(), script_path };
     cluster.ask(&Request::Submit(Batch { token: shm::FileId::random().0, folder, payload, specs }))
 }
 
@@ -150,15 +167,23 @@ fn acknowledge(Receipt { number, queue, warnings }: Receipt, is_default: bool, o
 }
 
 fn pack(cluster: &Cluster, path: &Path, out: &mut Output) -> Result<()> {
-    let read = |text: &str| {
-        let Submission { mut spec, command, waits, pack, unapplied, .. } = Submission::from_line(text, cluster.units)?;
-        unapplied.iter().for_each(|option| cli::warn(format!("{option}: not applied")));
-        spec.command = shell_line(&command);
-        match () {
-            _ if command.is_empty() => Err("No command is specified".to_string()),
-            _ if waits || pack.is_some() => Err("-K and -pack cannot stand in a pack".into()),
-            _ => Ok(spec),
+    let read = |text: &str| -> Result<_> {
+        let words = pack_words(text).map_err(Error::msg)?;
+        let mut submission = Submission::from_words(words.clone(), cluster.units).map_err(Error::msg)?;
+        let program = submission
+            .command
+            .first()
+            .filter(|word| !word.starts_with('<'))
+            .context("No command is specified")?
+            .clone();
+        // The lines share one environment and no script, so a script is run where it lies.
+        if let Some(script) = script_with_directives(&program)? {
+            submission = Submission::from_script(&TextFile::decode(program.as_str(), &script), words, cluster.units)?;
+            submission.command[0] = if program.contains('/') { program } else { format!("./{program}") };
         }
+        ensure!(!submission.waits && submission.pack.is_none(), "-K and -pack cannot stand in a pack");
+        submission.unapplied.iter().for_each(|option| cli::warn(format!("{option}: not applied")));
+        Ok(Spec { command: shell_line(&submission.command), ..submission.spec })
     };
     let (file, mut outcome, mut printed) = (TextFile::read(path)?, Ok(()), Ok(()));
     for lines in &file.content_lines().chunks(PACK_ROUND) {
@@ -171,11 +196,11 @@ fn pack(cluster: &Cluster, path: &Path, out: &mut Output) -> Result<()> {
                     places.push((line, spec.request.queues.is_empty()));
                     specs.push(spec);
                 }
-                Err(reason) => refuse(line, &reason),
+                Err(reason) => refuse(line, &reason.to_string()),
             }
         }
         let rest = || format!("{}: line {} and those after it", file.name, places.first().map_or(0, |(line, _)| *line));
-        let receipts = send(cluster, specs, None).with_context(rest)?;
+        let receipts = send(cluster, specs, None, None).with_context(rest)?;
         for (&(line, is_default), receipt) in places.iter().zip(receipts) {
             match receipt {
                 // A reader that has gone, as in `| head`, must not cut the pack short.
@@ -192,8 +217,10 @@ fn pack(cluster: &Cluster, path: &Path, out: &mut Output) -> Result<()> {
 fn wait(cluster: &Cluster, number: u32, out: &mut Output) -> Result<()> {
     let filter =
         Filter { ids: vec![(number, None)], states: State::FINISHED.into(), is_historic: true, ..Filter::default() };
-    let (signals, request) =
-        (SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM]), Request::Control(filter.clone(), Action::KILL));
+    let (signals, request) = (
+        SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM]),
+        Request::Control(Filter { states: State::UNFINISHED.into(), ..filter.clone() }, Action::KILL),
+    );
     signals.thread_block()?;
     let killer = cluster.clone();
     std::thread::spawn(move || {

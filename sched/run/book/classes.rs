@@ -37,7 +37,12 @@ pub struct Classes(IndexMap<(JobRequest, [Option<Text>; 2]), Class, ahash::Rando
 fn take(submitted: &Submitted, rules: &Rules, planner: &mut Planner) -> Result<Taken, String> {
     let ([host_type, model], request) = (submitted.host_kinds.clone(), &submitted.spec.request);
     let in_words = |refusal| match refusal {
-        Refusal::Requirement(diagnostic) => format!("{}\nBad resource requirement syntax", diagnostic.as_error()),
+        Refusal::Requirement(diagnostic) => {
+            // Clients know by these words that it is no use to try again.
+            let section =
+                diagnostic.section().map(|section| format!(": Error in {section} section")).unwrap_or_default();
+            format!("{}\nBad resource requirement syntax{section}", diagnostic.as_error())
+        }
         other => other.to_string(),
     };
     let admitted = rules.admit(request, Some(&Submitter { host_type, model })).map_err(in_words)?;

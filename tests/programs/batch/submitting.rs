@@ -26,6 +26,7 @@ fn a_script_is_taken_from_input_or_a_file_as_windows_saves_it_too() {
 #[test]
 fn a_bad_submission_is_refused_with_its_cause() {
     let farm = Farm::new();
+    farm.write("dash.sh", "#BSUB –n 2\ntrue\n");
     for (options, cause) in [
         ("-R 'rusage=[mem=20MB]' true", "^"),
         ("-R \"select[hname!='']\" true", "Bad resource requirement syntax"),
@@ -36,6 +37,8 @@ fn a_bad_submission_is_refused_with_its_cause() {
         ("-w 'done(99)' true", "99: No matching job found"),
         ("-w 'numdone(1, >2)' true", "cannot read `numdone"),
         ("-J 'a[3-1]' true", "ranges rise"),
+        ("-R rusage[mem=abc] true", "Error in rusage section"),
+        ("dash.sh", "dash.sh:1: `–n` is not an option"),
         ("", "No command is specified"),
     ] {
         assert!(farm.lsf(&format!("bsub {options}")).refused_with(cause).err.ends_with(". Job not submitted.\n"));
@@ -53,6 +56,21 @@ fn a_bad_line_of_a_pack_harms_no_other() {
         .refused_with("pack:5: a quote is never closed");
     assert_eq!(ran.out.lines().map(number_in).collect::<Vec<_>>(), ["1", "2"]);
     farm.await_fields("job_name stat exit_code", "-a", "one DONE -,two[1] EXIT 4,two[2] EXIT 4");
+}
+
+#[test]
+fn a_packs_lines_wait_for_earlier_ones_and_a_script_finds_what_lies_beside_it() {
+    let farm = Farm::new();
+    farm.elim("step", "#BSUB -n 2 -w first\necho $LSB_HOSTS $(dirname $0) >> order");
+    farm.write("pack", "-H -J first 'echo first >> order'\nconf/elims/step\n");
+    farm.out("bsub -pack pack");
+    farm.out("bresume 1");
+    farm.await_fields("stat", "-a", "DONE,DONE");
+    farm.out("bsub -K conf/elims/step");
+    assert_eq!(
+        farm.read("order"),
+        format!("first\nm m {0}/conf/elims\nm m {0}/conf/elims\n", farm.folder.path().display())
+    );
 }
 
 #[test]

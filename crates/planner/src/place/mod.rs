@@ -16,6 +16,7 @@ use resreq::span::Spread;
 
 use self::quotas::even_shares;
 use crate::{
+    backfill::Ceilings,
     bounds::Groups,
     bucket::{Bucket, Way},
     candidates::Candidates,
@@ -38,8 +39,10 @@ pub fn place(
     bucket: &Bucket,
     candidates: &mut [Candidates],
     waited_seconds: u64,
+    ceilings: &Ceilings,
 ) -> Result<Shares, Miss> {
-    let mut placer = Placer { world, bucket, shares: Shares::new(), need: 0, choice: 0, steps_left: search::STEPS.0 };
+    let mut placer =
+        Placer { world, bucket, ceilings, shares: Shares::new(), need: 0, choice: 0, steps_left: search::STEPS.0 };
     let mut ways = bucket.ways.iter().filter(|way| way.delay_seconds <= waited_seconds);
     match ways.any(|way| placer.way(way, candidates)) {
         true => Ok(placer.shares),
@@ -47,9 +50,33 @@ pub fn place(
     }
 }
 
+/// Posts shares that were found earlier, if they all fit.
+pub fn place_again(world: &mut World, bucket: &Bucket, shares: &[Share]) -> bool {
+    let posted = (0..shares.len()).take_while(|&index| {
+        let (Share { host: Some(host), tasks, need, .. }, so_far) = (shares[index], &shares[..=index]) else {
+            return false;
+        };
+        let (state, own) = (world.hosts[host.index()], || so_far.iter().filter(|share| share.host == Some(host)));
+        let fits = match tasks {
+            0 => {
+                state.foreign + state.used == own().map(|share| share.tasks).sum::<u32>()
+                    && state.locks as usize + 1 == own().filter(|share| share.is_exclusive).count()
+            }
+            _ => {
+                world.room(bucket, so_far, host, tasks).is_ok()
+                    && bucket.needs[need as usize].tests.iter().all(|test| test.passes(&world.view, host))
+            }
+        };
+        fits.then(|| world.post(bucket, so_far, 1)).is_some()
+    });
+    let posted = posted.count();
+    (posted < shares.len()).then(|| world.post_shares(bucket, &shares[..posted], -1)).is_none()
+}
+
 struct Placer<'a> {
     world: &'a mut World,
     bucket: &'a Bucket,
+    ceilings: &'a Ceilings<'a>,
     shares: Shares,
     need: usize,
     choice: usize,
@@ -100,7 +127,7 @@ impl Placer<'_> {
         self.need = index;
         // Room only dwindles in a cycle, unless this job's own are about to be given back.
         if self.shares.is_empty() {
-            candidates.pass_over(self.world, need);
+            candidates.pass_over(self.world, need, self.ceilings);
         }
         let groups = (!need.same.is_empty()).then(|| self.grouped(&need.same, candidates.all()));
         (0..need.choices.len()).any(|choice| {
@@ -210,7 +237,7 @@ impl Placer<'_> {
         self.shares.push(self.share(host, 1));
         let room = self.world.room(self.bucket, &self.shares, host, 1).unwrap_or(0);
         self.shares.pop();
-        room
+        if room > 0 { room.min(self.ceilings.at(host)) } else { 0 }
     }
 
     #[inline]

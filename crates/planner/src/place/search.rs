@@ -80,7 +80,7 @@ impl Placer<'_> {
         self.steps_left -= hosts.len() as i64;
         let room = |&host: &HostIndex| {
             let share = self.share(host, 1);
-            (host, self.world.later_room(self.bucket, &mut self.shares, share))
+            (host, self.world.later_room(self.bucket, &mut self.shares, share).min(self.ceilings.at(host)))
         };
         hosts.iter().map(room).filter(|(_, room)| *room > 0).collect()
     }

@@ -84,7 +84,9 @@ impl Placer<'_> {
     pub(super) fn outside_busy_units(&self, hosts: &[HostIndex]) -> Vec<HostIndex> {
         let Some(units) = self.exclusive_units() else { return hosts.to_vec() };
         let busy = self.world.hosts.iter().zip(units).filter(|(state, _)| state.foreign + state.used + state.locks > 0);
-        let busy: ahash::AHashSet<_> = busy.map(|(_, unit)| unit).collect();
+        let mut busy: ahash::AHashSet<_> = busy.map(|(_, unit)| unit).collect();
+        let promised = self.world.view.hosts().filter(|&host| self.ceilings.at(host) < u32::MAX);
+        busy.extend(promised.map(|host| &units[host.index()]));
         hosts.iter().copied().filter(|host| !busy.contains(&units[host.index()])).collect()
     }
 

@@ -10,7 +10,7 @@ mod queues;
 use itertools::Itertools;
 use model::{
     Schema, Text, Units,
-    policy::{Gate, Groups, Lint, Policy, Queue, Scope},
+    policy::{Discipline, Gate, Groups, JobOrder, Lint, Policy, Queue, Scope, named},
 };
 
 use super::{
@@ -20,7 +20,11 @@ use super::{
 };
 use crate::Error;
 
-const PARAMETERS: [&str; 9] = [
+const PARAMETERS: [&str; 13] = [
+    "LOADSTONE_POLICY",
+    "LOADSTONE_BACKFILL_DEPTH",
+    "LOADSTONE_JOB_ORDER",
+    "LOADSTONE_AGE_BOUND",
     "CLEAN_PERIOD",
     "JOB_TERMINATE_INTERVAL",
     "DEFAULT_QUEUE",
@@ -31,6 +35,8 @@ const PARAMETERS: [&str; 9] = [
     "RESOURCE_RESERVE_PER_SLOT",
     "LOADSTONE_ORDER_CUTOFF",
 ];
+
+const JOB_ORDERS: &str = "arrival, short-first or small-first";
 
 /// A site's rules for batch work.
 #[derive(Debug)]
@@ -51,12 +57,12 @@ struct Reader<'a> {
 impl Batch {
     /// Reads whichever of the files there are. With no queue in them there is one, `normal`, that allows everything.
     pub fn read(site: &Site, schema: &Schema) -> Result<Self, Error> {
-        let policy = Policy { clean_period: 24 * 3600, terminate_interval: 10, ..Policy::default() };
+        let policy =
+            Policy { clean_period: 24 * 3600, terminate_interval: 10, age_bound: 48 * 3600, ..Policy::default() };
         let mut reader = Reader { schema, units: site.conf.units()?, policy, ignored: Vec::new() };
         let lints = [("warn", Lint::Warn), ("reject", Lint::Reject), ("off", Lint::Off)];
-        let lint =
-            |text: &str| lints.into_iter().find(|(word, _)| word.eq_ignore_ascii_case(text)).map(|(_, lint)| lint);
-        reader.policy.lint = site.conf.parsed("LSB_RESREQ_LINT", "warn, reject or off", lint)?.unwrap_or_default();
+        reader.policy.lint =
+            site.conf.parsed("LSB_RESREQ_LINT", "warn, reject or off", |text| named(&lints, text))?.unwrap_or_default();
         for name in ["lsb.params", "lsb.hosts", "lsb.users", "lsb.queues", "lsb.resources"] {
             let mut sections = site.batch_file(name)?.map_or(Ok(Vec::new()), |file| sections::sections(&file))?;
             // Rows name groups, whose sections often come after theirs.
@@ -93,6 +99,10 @@ pub fn parameters_of(policy: &Policy) -> Vec<(Text, String)> {
         ("RESOURCE_RESERVE_PER_TASK", flag(policy.reserves_per_task)),
         ("CLEAN_PERIOD", policy.clean_period.to_string()),
         ("JOB_TERMINATE_INTERVAL", policy.terminate_interval.to_string()),
+        ("LOADSTONE_POLICY", policy.discipline.name().into()),
+        ("LOADSTONE_BACKFILL_DEPTH", policy.discipline.depth().map(|depth| depth.to_string()).unwrap_or_default()),
+        ("LOADSTONE_JOB_ORDER", policy.job_order.name().into()),
+        ("LOADSTONE_AGE_BOUND", (f64::from(policy.age_bound) / 60.0).to_string()),
         ("LOADSTONE_ORDER_CUTOFF", flag(policy.order_cutoff)),
     ];
     parameters.map(|(key, value)| (key.into(), value)).into()
@@ -142,6 +152,23 @@ impl Reader<'_> {
         let seconds = |key| conf.parsed(key, "a whole number of seconds", |text| text.parse().ok());
         policy.clean_period = seconds("CLEAN_PERIOD")?.unwrap_or(policy.clean_period);
         policy.terminate_interval = seconds("JOB_TERMINATE_INTERVAL")?.unwrap_or(policy.terminate_interval);
+        let depth = |text: &str| text.parse().ok().filter(|depth| (1..=Discipline::GREATEST_DEPTH).contains(depth));
+        let depth =
+            conf.parsed("LOADSTONE_BACKFILL_DEPTH", &format!("from 1 to {}", Discipline::GREATEST_DEPTH), depth)?;
+        policy.discipline = match conf
+            .parsed("LOADSTONE_POLICY", "fifo, first-fit or backfill", |text| named(&Discipline::NAMED, text))?
+            .unwrap_or_default()
+        {
+            Discipline::Backfill(usual) => Discipline::Backfill(depth.unwrap_or(usual)),
+            other => {
+                self.ignored.extend(depth.map(|_| "LOADSTONE_BACKFILL_DEPTH (the policy is not backfill)".into()));
+                other
+            }
+        };
+        policy.job_order =
+            conf.parsed("LOADSTONE_JOB_ORDER", JOB_ORDERS, |text| named(&JobOrder::NAMED, text))?.unwrap_or_default();
+        policy.age_bound =
+            conf.parsed("LOADSTONE_AGE_BOUND", "[hours:]minutes", super::run_time)?.unwrap_or(policy.age_bound);
         policy.order_cutoff = flag("LOADSTONE_ORDER_CUTOFF")?;
         policy.reserves_per_task = flag("RESOURCE_RESERVE_PER_TASK")? || flag("RESOURCE_RESERVE_PER_SLOT")?;
         let types = conf

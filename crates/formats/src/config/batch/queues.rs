@@ -1,6 +1,6 @@
 //! lsb.queues. A fault in one queue closes that queue and no other.
 
-use model::policy::{Bound, Consumers, Limit, Measure, NameList, Queue};
+use model::policy::{Bound, Consumers, JobOrder, Limit, Measure, NameList, Queue, named};
 
 use super::{
     Reader, Section,
@@ -92,6 +92,9 @@ impl Reader<'_> {
             "PRIORITY" => queue.priority = value.parse().map_err(|_| wrong("a whole number"))?,
             "HOSTS" => queue.hosts = Some(name_list(value)?),
             "USERS" => queue.users = Some(name_list(value)?),
+            "JOB_ORDER" => {
+                queue.job_order = Some(named(&JobOrder::NAMED, value).ok_or_else(|| wrong(super::JOB_ORDERS))?)
+            }
             "RES_REQ" => queue.requirement = Some(value.into()),
             "QJOB_LIMIT" => self.policy.limits.push(limit()?),
             "UJOB_LIMIT" => self.policy.limits.push(Limit { users: each(), ..limit()? }),

@@ -1,0 +1,92 @@
+//! What promises leave of each host. This only saves hopeless attempts; the timeline has the last word.
+
+use std::cell::Cell;
+
+use model::{HostIndex, JobId};
+
+use super::UNKNOWN;
+
+/// A promise's claim on one host.
+#[derive(Clone, Copy)]
+pub struct Mark {
+    pub job: JobId,
+    pub start: u64,
+    /// Whether it binds the jobs that are being tried, which it does not those of higher queues.
+    pub binds: bool,
+    /// The slots that are still free there when it starts.
+    pub spare: i64,
+    /// The tasks that it could move to other hosts.
+    pub movable: u32,
+}
+
+/// The time for which a job would hold its hosts. With a `start` of 0 it starts now.
+#[derive(Clone, Copy)]
+pub struct Window {
+    pub start: u64,
+    pub end: u64,
+}
+
+impl Window {
+    /// Whether the job may be in the way of one that starts at `time`. A drain may be over at any moment.
+    #[inline]
+    pub fn covers(self, time: u64) -> bool {
+        time >= self.start && (time < self.end || time >= UNKNOWN)
+    }
+
+    pub fn span(self) -> (u64, u64) {
+        (self.start, self.end)
+    }
+}
+
+/// The most tasks that one job may put on each host.
+pub struct Ceilings<'a> {
+    pub marks: &'a [Vec<Mark>],
+    pub job: JobId,
+    pub window: Window,
+    /// Whether promised hosts are left alone altogether.
+    pub avoids: bool,
+    /// Set once that has kept the job from a host that it might have had.
+    pub has_avoided: Cell<bool>,
+}
+
+impl Ceilings<'_> {
+    /// No limit on any host.
+    pub fn none() -> Self {
+        Ceilings {
+            marks: &[],
+            job: JobId(0),
+            window: Window { start: 0, end: 0 },
+            avoids: false,
+            has_avoided: Cell::new(false),
+        }
+    }
+
+    pub fn in_the_way(&self, host: HostIndex) -> impl Iterator<Item = &Mark> {
+        self.marks
+            .get(host.index())
+            .into_iter()
+            .flatten()
+            .filter(|mark| self.window.covers(mark.start) && mark.job != self.job)
+    }
+
+    /// The ceiling of a job that does not avoid them. Only one that starts now may move a promised job.
+    #[inline]
+    pub fn highest(&self, host: HostIndex) -> u32 {
+        let left = |mark: &Mark| mark.spare + if self.window.start == 0 { mark.movable.into() } else { 0 };
+        self.in_the_way(host)
+            .filter(|mark| mark.binds)
+            .map(left)
+            .min()
+            .map_or(u32::MAX, |left| left.clamp(0, u32::MAX.into()) as u32)
+    }
+
+    #[inline]
+    pub fn at(&self, host: HostIndex) -> u32 {
+        if self.in_the_way(host).next().is_none() {
+            return u32::MAX;
+        }
+        let highest = self.highest(host);
+        self.has_avoided.set(self.has_avoided.get() || (self.avoids && highest > 0));
+        if self.avoids { 0 } else { highest }
+    }
+}

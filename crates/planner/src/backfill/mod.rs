@@ -1,0 +1,259 @@
+//! Backfill: a blocked job is promised a start, and others go ahead only where they break no promise.
+//!
+//! A promise is a time, and a placement that proves that the job fits then. It is kept from cycle to cycle and only ever
+//! moves earlier, unless a job overruns, a host fails or a higher queue needs the room. Its placement floats: a job that
+//! wants those hosts gets them if another proof can be found. Proofs are placed and checked by the code that places
+//! every job, on a [`Timeline`], so a promise covers all that the ledger does.
+
+mod depth;
+mod earliest;
+mod marks;
+mod promises;
+mod timeline;
+
+use ahash::AHashMap;
+use indexmap::IndexMap;
+use itertools::Itertools;
+pub use marks::Ceilings;
+use model::{HostIndex, JobId};
+
+use self::{
+    depth::Depths,
+    marks::{Mark, Window},
+    promises::Promise,
+    timeline::Timeline,
+};
+use crate::{
+    BucketId, Rules, Running,
+    candidates::Candidates,
+    catalogue::Catalogue,
+    place::{Miss, place, place_again},
+    sieve::Sieve,
+    world::{Shares, World},
+};
+
+/// Times from here on are not known. Jobs with no limit end then, in the order in which they started.
+pub const UNKNOWN: u64 = 1 << 60;
+/// The changes to the timeline that a cycle may spend on making promises, and on improving or moving them.
+const STEPS: [u64; 2] = [4_000_000, 50_000];
+
+/// The planner, as backfill needs it.
+pub struct Scene<'a> {
+    pub world: &'a mut World,
+    pub catalogue: &'a Catalogue,
+    pub rules: &'a Rules,
+    pub running: &'a AHashMap<JobId, Running>,
+    pub now: u64,
+}
+
+/// A waiting job.
+#[derive(Clone, Copy)]
+pub struct Applicant {
+    pub job: JobId,
+    pub bucket: BucketId,
+    pub waited: u64,
+}
+
+pub enum Outcome {
+    /// Its shares are posted, and it is expected to have ended by this time.
+    Starts(Shares, u64),
+    Promised,
+    Waits(Miss),
+}
+
+#[derive(Default)]
+pub struct Backfill {
+    depths: Depths,
+    /// Made when the first job is blocked. The flag says that its world follows from the present one.
+    timeline: Option<(Box<Timeline>, bool)>,
+    promises: IndexMap<JobId, Promise, ahash::RandomState>,
+    /// The lowest priority whose promises bind so far in this cycle.
+    bound: Option<i32>,
+    /// By host.
+    marks: Vec<Vec<Mark>>,
+    /// For the terms that change with load.
+    sieve: Sieve,
+    steps_used: [u64; 2],
+    endless_jobs: u64,
+    /// Whether promises have been dropped whose jobs may not get a turn in this cycle.
+    pub has_broken: bool,
+}
+
+impl Backfill {
+    pub fn new(depth: u32) -> Self {
+        Backfill { depths: Depths::new(depth), ..Backfill::default() }
+    }
+
+    /// Drops every promise, and all that is known of the hosts.
+    pub fn reset(&mut self) {
+        *self = Backfill { endless_jobs: self.endless_jobs, ..Backfill::new(self.depths.most) };
+    }
+
+    pub fn forget_load(&mut self) {
+        self.sieve = Sieve::default();
+    }
+
+    /// Hosts have become open to other users, so what could never run perhaps can.
+    pub fn forget_verdicts(&mut self) {
+        self.depths.unshelve_all();
+    }
+
+    /// When a job that starts at `start` will have ended.
+    pub fn end_of(&self, run_limit: Option<u32>, start: u64) -> u64 {
+        run_limit.map_or(UNKNOWN + 1 + self.endless_jobs, |limit| start + u64::from(limit.max(1)))
+    }
+
+    /// Notes a job that has started. Its shares are posted in the present.
+    pub fn admit(&mut self, job: JobId, running: &Running, catalogue: &Catalogue) {
+        self.endless_jobs += u64::from(running.until > UNKNOWN);
+        match &mut self.timeline {
+            Some((timeline, true)) => timeline.add(job, (0, running.until), running.bucket, &running.shares, catalogue),
+            Some((timeline, false)) => timeline.note(job, (0, running.until), running.bucket, &running.shares),
+            None => {}
+        }
+    }
+
+    pub fn release(&mut self, job: JobId, until: u64) {
+        self.timeline.iter_mut().for_each(|(timeline, _)| _ = timeline.forget(job, (0, until)));
+        self.promises.values_mut().for_each(|promise| promise.may_improve = true);
+    }
+
+    /// Says whether the job had a promise.
+    pub fn withdraw(&mut self, job: JobId) -> bool {
+        let had_one = self.promises.contains_key(&job);
+        if had_one {
+            self.unbind_all();
+            self.drop_promise(job);
+            self.promises.values_mut().for_each(|promise| promise.may_improve = true);
+        }
+        had_one
+    }
+
+    /// Whether a cycle that tries only new jobs, the highest of this priority, can rely on the promises as they stand.
+    pub fn is_settled(&self, priority: i32, now: u64, present: &World) -> bool {
+        self.promises
+            .values()
+            .all(|promise| promise.priority >= priority && promise.window.start > now && promise.binds)
+            && self
+                .timeline
+                .as_ref()
+                .is_none_or(|(timeline, is_current)| !is_current || timeline.world.has_the_stocks_of(present))
+    }
+
+    pub fn begin_cycle(&mut self) {
+        self.steps_used = [0; 2];
+    }
+
+    /// Whether a bucket with no host to try now has any business in the cycle.
+    pub fn may_concern(&self, bucket: BucketId) -> bool {
+        !self.depths.is_shelved(bucket)
+    }
+
+    /// Starts a job if that breaks no promise, and otherwise gives it one if it is due one.
+    #[inline]
+    pub fn take_turn(
+        &mut self,
+        who: Applicant,
+        candidates: &mut [Candidates],
+        may_promise: bool,
+        scene: &mut Scene,
+    ) -> Outcome {
+        let bucket = scene.catalogue.get(who.bucket);
+        let window = Window { start: 0, end: self.end_of(bucket.run_limit, scene.now) };
+        self.bind_down_to(bucket.priority, scene);
+        let miss = match self.fit(who, candidates, window, scene) {
+            Ok((shares, window)) => return self.start(who, shares, window, scene),
+            Err(miss) => miss,
+        };
+        match self.promises.get(&who.job) {
+            Some(promise) if promise.may_improve && self.steps_used[1] < STEPS[1] => self.improve(who, scene),
+            None if may_promise && self.steps_used[0] < STEPS[0] => self.promise(who, scene),
+            _ => {}
+        }
+        match self.promises.get(&who.job) {
+            Some(Promise { window: promised, shares, .. })
+                if promised.start <= scene.now.max(1) && place_again(scene.world, bucket, shares) =>
+            {
+                let window =
+                    Window { end: if promised.end == u64::MAX { self.end_of(None, 0) } else { window.end }, ..window };
+                self.start(who, shares.clone(), window, scene)
+            }
+            Some(_) => Outcome::Promised,
+            None => Outcome::Waits(miss),
+        }
+    }
+
+    #[inline]
+    fn start(&mut self, who: Applicant, shares: Shares, window: Window, scene: &Scene) -> Outcome {
+        if !self.promises.is_empty() {
+            self.lift(who.job, scene).inspect(|promise| self.depths.count(&promise.concern, -1));
+            self.charge(who, &shares, window, 1, scene);
+        }
+        Outcome::Starts(shares, window.end)
+    }
+
+    /// Places a job for a window: in the present, where its shares stay posted, or else at the timeline's time. Hosts
+    /// that are promised meanwhile are tried last.
+    #[inline]
+    fn fit(
+        &mut self,
+        who: Applicant,
+        candidates: &mut [Candidates],
+        window: Window,
+        scene: &mut Scene,
+    ) -> Result<(Shares, Window), Miss> {
+        let (bucket, is_now) = (scene.catalogue.get(who.bucket), window.start == 0);
+        for avoids in [true, false] {
+            let ceilings = Ceilings { marks: &self.marks, job: who.job, window, avoids, has_avoided: false.into() };
+            let world = if is_now {
+                &mut *scene.world
+            } else {
+                &mut self.timeline.as_mut().expect("promises are made on it").0.world
+            };
+            let shares = match place(world, bucket, candidates, who.waited, &ceilings) {
+                Ok(shares) if is_now && self.promises.is_empty() => return Ok((shares, window)),
+                Ok(shares) => shares,
+                Err(_) if ceilings.has_avoided.get() && (!is_now || self.steps_used[1] < STEPS[1]) => continue,
+                Err(miss) => return Err(miss),
+            };
+            (!is_now).then(|| world.post_shares(bucket, &shares, -1));
+            let hosts = shares.iter().filter_map(|share| share.host).filter(|_| !avoids);
+            let crossed = hosts
+                .flat_map(|host| ceilings.in_the_way(host))
+                .filter(|mark| mark.binds)
+                .map(|mark| (mark.start, mark.job));
+            let crossed = crossed.sorted().dedup().collect_vec();
+            // A job that is let onto a draining host counts as staying, or a stream of such jobs could fill it.
+            let endless = if is_now { self.end_of(None, 0) } else { u64::MAX };
+            let window = Window {
+                end: if crossed.last().is_some_and(|(start, _)| *start >= UNKNOWN) { endless } else { window.end },
+                ..window
+            };
+            if self.leaves_enough_in_common(who, &shares, window, scene)
+                && self.keeps(&crossed, who, &shares, window, scene)
+            {
+                return Ok((shares, window));
+            }
+            is_now.then(|| scene.world.post_shares(bucket, &shares, -1));
+            break;
+        }
+        Err(Miss::NoRoom)
+    }
+
+    /// A job's promised start. It is [`UNKNOWN`] or later if that hangs on jobs with no limit.
+    pub fn start_of(&self, job: JobId) -> Option<u64> {
+        self.promises.get(&job).map(|promise| promise.window.start)
+    }
+
+    /// Each promise's job and bucket, and its tasks by host, soonest first.
+    pub fn placements(&self) -> impl Iterator<Item = (JobId, BucketId, impl Iterator<Item = (HostIndex, u32)>)> {
+        let promises = self.promises.iter().sorted_by_key(|(_, promise)| promise.window.start);
+        promises.map(|(&job, promise)| {
+            (job, promise.who.bucket, promise.shares.iter().filter_map(|share| Some((share.host?, share.tasks))))
+        })
+    }
+
+    pub fn has_promises(&self) -> bool {
+        !self.promises.is_empty()
+    }
+}

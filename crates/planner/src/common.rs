@@ -1,0 +1,82 @@
+//! What jobs draw on in common wherever they run: pools, and the limits that are not for each host.
+
+use model::{HostIndex, ResourceId};
+use smallvec::SmallVec;
+
+use crate::{
+    amount::Amount,
+    bucket::Bucket,
+    world::{Share, World},
+};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Account {
+    Limit(u32),
+    Pool(ResourceId, usize),
+}
+
+/// What a job takes from one account, and what is left in it.
+pub struct Cost {
+    pub account: Account,
+    pub amount: Amount,
+    pub left: Amount,
+}
+
+impl World {
+    #[inline]
+    pub fn common_costs(&self, bucket: &Bucket, shares: &[Share]) -> SmallVec<[Cost; 2]> {
+        let mut costs = SmallVec::<[Cost; 2]>::new();
+        let mut add = |account, amount, left| match costs.iter_mut().find(|cost| cost.account == account) {
+            Some(cost) => cost.amount += amount,
+            None => costs.push(Cost { account, amount, left }),
+        };
+        for (index, share) in shares.iter().enumerate().filter(|(_, share)| bucket.draws_in_common && share.tasks > 0) {
+            for counter in bucket.counters.iter().filter(|counter| !counter.is_per_host) {
+                let (fixed, each) = self.counter_cost(bucket, counter, &shares[..=index]);
+                self.counter_room(counter, share.host)
+                    .into_iter()
+                    .for_each(|left| add(Account::Limit(counter.id), fixed + each * share.tasks.into(), left));
+            }
+            for (claim, _, times) in bucket.claims_of(&shares[..=index]) {
+                let pool = self.stocks[claim.resource.index()]
+                    .as_ref()
+                    .zip(share.host)
+                    .filter(|(stock, host)| stock.is_pool(stock.account(*host)));
+                pool.into_iter().for_each(|(stock, host)| {
+                    add(Account::Pool(claim.resource, stock.account(host)), claim.peak * times, stock.free(host))
+                });
+            }
+        }
+        costs
+    }
+
+    /// An account that has too little for a simple job wherever it runs. `host` is any that it could use.
+    #[inline]
+    pub fn lacking_in_common(&self, bucket: &Bucket, host: HostIndex) -> Option<Account> {
+        let ([need], true) = (&bucket.needs[..], bucket.draws_in_common) else { return None };
+        let is_everywhere = |account: &Account| match *account {
+            Account::Limit(id) => bucket
+                .counters
+                .iter()
+                .any(|counter| counter.id == id && counter.hosts == crate::bucket::CounterHosts::All),
+            Account::Pool(resource, pool) => {
+                self.stocks[resource.index()].iter().any(|stock| stock.only_pool() == Some(pool))
+            }
+        };
+        let lack = |choice: usize| {
+            let share = Share {
+                host: Some(host),
+                tasks: *need.slots.start(),
+                need: 0,
+                choice: choice as u16,
+                is_exclusive: false,
+            };
+            self.common_costs(bucket, &[share])
+                .into_iter()
+                .filter(|cost| cost.amount > cost.left)
+                .map(|cost| cost.account)
+                .find(is_everywhere)
+        };
+        (0..need.choices.len()).map(lack).reduce(|first, other| other.and(first)).flatten()
+    }
+}

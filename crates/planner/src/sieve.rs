@@ -1,0 +1,86 @@
+//! Hosts by term, outside the matcher's cycle: for questions about one bucket at other times and loads.
+
+use ahash::AHashMap;
+use itertools::Itertools;
+use matcher::Term;
+use model::HostSet;
+use resreq::{Comparison, Condition, Quantity};
+
+use crate::{
+    Rules,
+    backfill::Ceilings,
+    bucket::{Bucket, Need},
+    candidates::Candidates,
+    need::{is_reservable, reads_load},
+    place::{Miss, place},
+    stock::total_of,
+    world::World,
+};
+
+/// The bytes of host sets that a [`Sieve`] keeps for terms that may come again.
+const MOST_KEPT_BYTES: usize = 64 << 20;
+
+/// The hosts that pass each term, kept while the world stands still.
+#[derive(Default)]
+pub struct Sieve(AHashMap<Term, HostSet>);
+
+pub fn is_lasting(term: &Term, rules: &Rules) -> bool {
+    match term {
+        Term::Written(condition) => !reads_load(condition, &rules.schema),
+        other => *other != Term::Available,
+    }
+}
+
+impl Sieve {
+    pub fn passing(&mut self, term: &Term, world: &World, rules: &Rules) -> &HostSet {
+        if self.0.len() * world.hosts.len() / 8 > MOST_KEPT_BYTES {
+            self.0.clear();
+        }
+        self.0.entry(term.clone()).or_insert_with(|| matcher::passing(&world.view, rules.units, term))
+    }
+
+    /// For a term such as `mem > 1TB`, the hosts whose total does not rule it out.
+    pub fn large_enough(&mut self, term: &Term, world: &World, rules: &Rules) -> Option<HostSet> {
+        let Term::Written(Condition::Compare {
+            left: Quantity::Resource(name),
+            comparison: Comparison::Greater | Comparison::AtLeast,
+            right: right @ Quantity::Constant(_),
+        }) = term
+        else {
+            return None;
+        };
+        let left = Quantity::Resource(rules.schema[total_of(rules.schema.find(name)?)?].name.clone());
+        let too_small = Term::Written(Condition::Compare { left, comparison: Comparison::Less, right: right.clone() });
+        Some(self.passing(&too_small, world, rules).clone().complement(world.hosts.len()))
+    }
+
+    /// The hosts that a part could use at any load.
+    pub fn ever_usable(&mut self, world: &World, bucket: &Bucket, need: usize, rules: &Rules) -> HostSet {
+        let listed = bucket
+            .lists
+            .iter()
+            .flatten()
+            .fold(world.all_hosts(), |hosts, &list| hosts.intersection(&world.farm.list(list).hosts));
+        bucket.needs[need].steady.iter().fold(listed, |hosts, (term, _)| match self.large_enough(term, world, rules) {
+            Some(large) => hosts.intersection(&large),
+            None if is_lasting(term, rules) => hosts.intersection(self.passing(term, world, rules)),
+            None => hosts,
+        })
+    }
+
+    /// Those of `hosts` that pass the part's terms about load which no reservation changes.
+    pub fn usable_at_this_load(&mut self, hosts: HostSet, world: &World, need: &Need, rules: &Rules) -> HostSet {
+        let is_reserved = |term: &Term| matches!(term, Term::Written(condition) if condition.any_name(&mut |name, _| is_reservable(name, &rules.schema)));
+        let terms =
+            need.steady.iter().map(|(term, _)| term).filter(|term| !is_lasting(term, rules) && !is_reserved(term));
+        terms.fold(hosts, |hosts, term| hosts.intersection(self.passing(term, world, rules)))
+    }
+
+    pub fn fits_when_idle(&mut self, idle: &mut World, bucket: &Bucket, rules: &Rules) -> Result<(), Miss> {
+        let candidates =
+            (0..bucket.needs.len()).map(|need| Candidates::listed(self.ever_usable(idle, bucket, need, rules).iter()));
+        let mut candidates = candidates.collect_vec();
+        place(idle, bucket, &mut candidates, u64::MAX, &Ceilings::none())
+            .map(|shares| idle.post_shares(bucket, &shares, -1))
+    }
+}
