@@ -3,12 +3,14 @@
 mod cycle_stats;
 mod matching;
 mod planning;
+mod policy;
 mod run;
+mod simulate;
 mod trial;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser, parser::ValueSource};
 
 /// Schedules jobs on the hosts in a cluster's shared tables.
 #[derive(Parser)]
@@ -29,16 +31,21 @@ enum Command {
     Match(matching::Arguments),
     /// Run one whole scheduling cycle on the jobs in a file, and start nothing
     Plan(planning::Arguments),
+    /// Replay a log of jobs through the planner, on a virtual clock
+    Simulate(simulate::Arguments),
     /// Schedule the cluster's jobs until interrupted
     Run,
 }
 
 fn main() -> ExitCode {
-    let Arguments { cluster, json, command } = Arguments::parse();
+    let given = Arguments::command().get_matches();
+    let Arguments { cluster, json, command } = Arguments::from_arg_matches(&given).unwrap_or_else(|error| error.exit());
+    let is_cluster_named = given.value_source("cluster") == Some(ValueSource::CommandLine);
     cli::finish(cluster.resolve().and_then(|cluster| {
         cli::Output::with(json, |out| match command {
             Command::Run if json => anyhow::bail!("`sched run` prints only a log, so it has no --json"),
             Command::Run => run::run(cluster),
+            Command::Simulate(arguments) => simulate::run(&cluster, is_cluster_named, &arguments, out),
             Command::Plan(arguments) => planning::run(&cluster, &arguments, out),
             Command::Match(arguments) => matching::run(&cluster, &arguments, out),
         })

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use cli::{Cluster, JsonObject, Output, Reported, warn};
 use formats::{TextFile, bsub::Submission};
 use itertools::Itertools;
@@ -11,31 +11,22 @@ use model::{
     JobId, Snapshot, Text,
     reason::{Pending, PendingReason, Reason},
 };
-use planner::{Admitted, BucketId, Discipline, Planner, Rules};
+use planner::{Admitted, BucketId, Planner, Promised, Rules};
 use resreq::Submitter;
 use serde_json::json;
 use table::Reader;
 
-use crate::trial::Trial;
+use crate::{policy::PolicyChoice, trial::Trial};
 
 const MOST_JOBS: u64 = 10_000_000;
 const LINES_PER_ROUND: usize = 512;
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Policy {
-    /// A job that must wait holds up those behind it
-    Fifo,
-    /// Every job that fits starts
-    FirstFit,
-}
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// One job a line: bsub options, then a command; `-` is standard input
     file: PathBuf,
-    /// What a job that does not fit means for the others
-    #[arg(long, value_enum, default_value = "first-fit")]
-    policy: Policy,
+    #[command(flatten)]
+    policy: PolicyChoice,
     #[command(flatten)]
     trial: Trial,
     /// Whose jobs they are [default: yours]
@@ -71,10 +62,10 @@ pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result
     let (texts, snapshot) = (file.content_lines().collect_vec(), reader.refresh()?);
     let (rules, ignored) = cluster.rules(Some(snapshot))?;
     cli::warnings_about(&rules, &ignored).iter().for_each(warn);
-    let discipline = match arguments.policy {
-        Policy::Fifo => Discipline::Fifo,
-        Policy::FirstFit => Discipline::FirstFit,
+    let [(discipline, order)] = arguments.policy.all(rules.policy().discipline)?[..] else {
+        bail!("a plan has one policy, depth and order; `sched simulate` compares several");
     };
+    let rules = order.into_iter().fold(rules, Rules::with_job_order);
     let (rules, schema, workers) =
         (Arc::new(rules), snapshot.roster.schema.clone(), arguments.trial.workers(snapshot.host_count(), texts.len())?);
     let (mut planner, submitter) = (
@@ -159,6 +150,11 @@ fn print(lines: &[Line], planner: &Planner, snapshot: &Snapshot, out: &mut Outpu
     let (mut explainer, mut explained) = (planner.explainer(cli::now()), HashMap::new());
     let held = PendingReason { reason: Reason::Held, hosts: snapshot.host_count(), is_lasting: false, shortfall: None };
     let held = Pending { reasons: vec![held], can_never_run: false, next_alternative: None };
+    let kept = planner
+        .kept_slots()
+        .into_iter()
+        .map(|(job, _, host, slots)| (job, (snapshot.name(host), slots)))
+        .into_group_map();
     (!out.is_json).then(|| out.line("     LINE  OUTCOME")).transpose()?;
     for Line { number, jobs } in lines {
         let jobs = match jobs {
@@ -204,6 +200,21 @@ fn print(lines: &[Line], planner: &Planner, snapshot: &Snapshot, out: &mut Outpu
                             .for_each(|minutes| record["next_alternative_minutes"] = minutes.into());
                     }
                     false => text.extend(cli::pending_lines(pending)),
+                }
+                if let Some(promised) = planner.promise_to(job) {
+                    let start = if let Promised::By(time) = promised { Some(time - cli::now().seconds) } else { None };
+                    let hosts = kept.get(&job).into_iter().flatten();
+                    let when = start.map_or("once jobs with no run limit have ended".into(), |seconds| {
+                        format!("within {seconds} s")
+                    });
+                    let holds = hosts.clone().map(|(host, slots)| format!(" {slots}*{host}")).join("");
+                    text.push(format!(
+                        "  Reserved to start {when}{}{holds}",
+                        if holds.is_empty() { "" } else { "; holds" }
+                    ));
+                    let hosts: serde_json::Map<_, _> =
+                        hosts.map(|(host, slots)| (host.to_string(), json!(slots))).collect();
+                    record["reservation"] = json!({"start_seconds": start, "holds": hosts});
                 }
             }
             if out.is_json {

@@ -115,6 +115,8 @@ impl Scheduler {
 fn board_of(book: &Book, started: Millis, totals: Totals) -> Board {
     let (planner, policy, census) = (&book.planner, book.rules.policy(), book.census());
     let (snapshot, minute) = (planner.snapshot(), cli::minute_of_week());
+    let kept = planner.kept_slots();
+    let kept_on = kept.iter().map(|&(_, _, host, slots)| (host, u64::from(slots))).into_grouping_map().sum();
     let host = |index| {
         let (name, host) = (snapshot.name(index), planner.host_status(index));
         let status = match host.closure {
@@ -130,7 +132,11 @@ fn board_of(book: &Book, started: Millis, totals: Totals) -> Board {
             None => HostStatus::Ok,
         };
         let suspended = census.suspended_on.get(name.as_str()).copied().unwrap_or(0);
-        let taken = board::Counts { pending: 0, running: u64::from(host.used).saturating_sub(suspended), suspended };
+        let taken = board::Counts {
+            pending: kept_on.get(&index).copied().unwrap_or(0),
+            running: u64::from(host.used).saturating_sub(suspended),
+            suspended,
+        };
         let reserved = host.reserved.iter().map(|&(id, amount)| (snapshot.schema()[id].name.clone(), amount)).collect();
         Some(board::Host {
             name: name.as_str().into(),
@@ -148,7 +154,7 @@ fn board_of(book: &Book, started: Millis, totals: Totals) -> Board {
         is_active: queue.iter().flat_map(|queue| &queue.gate.windows).all(|windows| windows.are_open(minute)),
         settings: queue.as_ref().map(|queue| queue.settings.clone()).unwrap_or_default(),
         slots: census.slots_by_queue.get(name).copied().unwrap_or_default(),
-        kept: 0,
+        kept: kept.iter().filter(|(_, queue, ..)| *queue == name).map(|(.., slots)| u64::from(*slots)).sum(),
     };
     Board {
         pid: std::process::id(),

@@ -130,7 +130,7 @@ impl Scheduler {
         }
         self.book.settle_dependencies()?;
         self.agents.update_access(&mut self.book.planner);
-        if self.blindness.is_none() && self.book.planner.has_news() {
+        if self.blindness.is_none() && self.book.planner.has_news(cli::now_millis() as u64 / 1000) {
             self.cycle()?;
         }
         self.store.commit()?;

@@ -40,8 +40,9 @@ fn summary_line(view: &View) -> Line<'static> {
     let statuses = statuses.map(|(status, count)| format!("{count} {}", printable(status))).join(", ");
     let counts = format!("  {}: {statuses}.  {} listed.", plural(view.snapshot.host_count(), "host"), view.hosts.len());
     let jobs = view.board.as_ref().map(|board::Board { hosts, jobs, totals, .. }| {
-        let (used, slots) =
-            hosts.iter().fold((0, 0), |(used, slots), host| (used + host.taken.all(), slots + u64::from(host.slots)));
+        let (used, slots) = hosts.iter().fold((0, 0), |(used, slots), host| {
+            (used + host.taken.running + host.taken.suspended, slots + u64::from(host.slots))
+        });
         format!(
             "  {used}/{slots} slots, {} running, {} pending, cycle {:.1} ms.",
             jobs.running,

@@ -19,7 +19,7 @@ pub fn warn(text: impl std::fmt::Display) {
 
 /// The time for a cycle that stands alone.
 pub fn now() -> Now {
-    Now { seconds: 0, minute_of_week: crate::minute_of_week() }
+    Now { seconds: 1, minute_of_week: crate::minute_of_week() }
 }
 
 impl Cluster {

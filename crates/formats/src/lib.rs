@@ -6,6 +6,7 @@
 pub mod bsub;
 pub mod config;
 pub mod inventory;
+pub mod job_log;
 mod text_file;
 
 pub use text_file::{Error, TextFile};

@@ -8,6 +8,7 @@ use std::{
 
 /// The largest file that is read.
 const MAX_BYTES: u64 = 1 << 30;
+const GZIP: &[u8] = b"\x1f\x8b";
 
 /// A fault in a file.
 #[derive(Clone, Debug)]
@@ -66,22 +67,43 @@ pub struct TextFile {
     pub text: String,
 }
 
+fn read_all(name: &Arc<str>, source: io::Result<impl Read>) -> Result<Vec<u8>, Error> {
+    let (mut bytes, failure) = (Vec::new(), |message| Error { file: name.clone(), line: None, message });
+    source
+        .and_then(|source| source.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|cause| failure(cause.to_string()))?;
+    if bytes.len() as u64 > MAX_BYTES { Err(failure("a file has at most 1 GB".into())) } else { Ok(bytes) }
+}
+
+fn bytes_of(path: &Path) -> Result<(Arc<str>, Vec<u8>), Error> {
+    let is_input = path == Path::new("-");
+    let name: Arc<str> = if is_input { "standard input".into() } else { path.to_string_lossy().into() };
+    let bytes = if is_input { read_all(&name, Ok(io::stdin())) } else { read_all(&name, File::open(path)) };
+    Ok((name, bytes?))
+}
+
 impl TextFile {
     /// Reads a file, or standard input if it is called `-`.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let is_input = path == Path::new("-");
-        let name: Arc<str> = if is_input { "standard input".into() } else { path.to_string_lossy().into() };
-        let mut bytes = Vec::new();
-        let mut read = |from: &mut dyn Read| from.take(MAX_BYTES + 1).read_to_end(&mut bytes);
-        let read =
-            if is_input { read(&mut io::stdin()) } else { File::open(path).and_then(|mut file| read(&mut file)) };
-        let failure = |message| Error { file: name.clone(), line: None, message };
-        if read.map_err(|cause| failure(cause.to_string()))? as u64 > MAX_BYTES {
-            return Err(failure("a file has at most 1 GB".into()));
+        let (name, bytes) = bytes_of(path)?;
+        if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(GZIP) {
+            return Err(Error {
+                file: name,
+                line: None,
+                message: "this is a workbook or a compressed file: save it as CSV or plain text".into(),
+            });
         }
-        if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\x1f\x8b") {
-            return Err(failure("this is a workbook or a compressed file: save it as CSV or plain text".into()));
-        }
+        Ok(TextFile::decode(name, &bytes))
+    }
+
+    /// The same for a file that may be gzipped.
+    pub fn read_unzipping(path: &Path) -> Result<Self, Error> {
+        let (name, bytes) = bytes_of(path)?;
+        let bytes = if bytes.starts_with(GZIP) {
+            read_all(&name, Ok(flate2::read::MultiGzDecoder::new(&bytes[..])))?
+        } else {
+            bytes
+        };
         Ok(TextFile::decode(name, &bytes))
     }
 

@@ -109,6 +109,8 @@ pub struct Live {
     pub reasons: Arc<[String]>,
     /// What it has used.
     pub usage: Option<Usage>,
+    /// If it has a reservation: the time by which it will start, unless that hangs on jobs with no limit.
+    pub promised: Option<Option<Millis>>,
 }
 
 /// What a user wants of some jobs.

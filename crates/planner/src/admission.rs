@@ -192,9 +192,13 @@ impl Rules {
         attempts.find_or_first(Result::is_ok).unwrap_or_else(|| Err("there is no default queue".to_string().into()))
     }
 
-    /// The order of a queue's jobs.
-    pub fn job_order_of(&self, queue: &str) -> JobOrder {
-        self.queue_or_blank(queue).job_order.unwrap_or(self.policy.job_order)
+    /// Whether any queue orders jobs by how long they are expected to run.
+    pub fn wants_forecasts(&self) -> bool {
+        self.policy
+            .queues
+            .values()
+            .flatten()
+            .any(|queue| queue.job_order.unwrap_or(self.policy.job_order) == JobOrder::ShortFirst)
     }
 
     /// The same rules with one order for all queues.

@@ -54,7 +54,7 @@ impl Planner {
         let is_unsettled =
             self.backfill.as_ref().is_some_and(|backfill| !backfill.is_settled(highest, now.seconds, &self.world));
         let has_freed = std::mem::take(&mut self.has_freed) || is_unsettled;
-        self.timings = Timings::default();
+        (self.timings, self.last_cycle) = (Timings::default(), now.seconds);
         self.backfill.iter_mut().for_each(Backfill::begin_cycle);
         match fresh {
             Some(_) if has_freed && self.retry(now, workers, &mut started) => {}
@@ -75,9 +75,16 @@ impl Planner {
         started
     }
 
+    /// The time at which a cycle is due even if nothing happens, since a job was promised it.
+    pub fn next_due(&self) -> Option<u64> {
+        self.backfill.as_ref()?.next_due(self.last_cycle)
+    }
+
     /// Whether a cycle now could start anything.
-    pub fn has_news(&self) -> bool {
-        self.has_freed || self.fresh.as_ref().is_none_or(|fresh| !fresh.is_empty())
+    pub fn has_news(&self, seconds: u64) -> bool {
+        self.has_freed
+            || self.next_due().is_some_and(|due| due <= seconds)
+            || self.fresh.as_ref().is_none_or(|fresh| !fresh.is_empty())
     }
 
     fn try_all(&mut self, now: Now, workers: &Workers) -> Vec<JobId> {

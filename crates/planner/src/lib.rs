@@ -106,6 +106,7 @@ pub struct Planner {
     /// The buckets to try in the next cycle, unless new load has made all worth trying.
     fresh: Option<Vec<BucketId>>,
     has_freed: bool,
+    last_cycle: u64,
     /// The first turn of each bucket that is not hopeless, kept only between whole cycles.
     heads: Option<BTreeSet<cycle::Turn>>,
     is_hopeless: AHashMap<BucketId, bool>,
@@ -139,6 +140,7 @@ impl Planner {
             is_surveyed: true,
             fresh: None,
             has_freed: false,
+            last_cycle: 0,
             heads: None,
             is_hopeless: AHashMap::new(),
             absent_hosts: AHashMap::new(),
@@ -205,6 +207,11 @@ impl Planner {
         self.world.reported.load.clone_from(&snapshot.load);
         self.world.reported.strings.catch_up(&snapshot.strings);
         (self.memory_uses, self.fresh) = (memory_uses, None);
+    }
+
+    /// Has the next cycle try every job again, because time has passed.
+    pub fn reconsider(&mut self) {
+        self.has_freed = true;
     }
 
     /// Says which hosts take work, and whose. Say it again whenever the roster has changed.

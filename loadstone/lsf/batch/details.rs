@@ -106,6 +106,12 @@ pub fn print(row: &Row, style: Style, out: &mut Output) -> Result<()> {
             .into_iter()
             .collect(),
     );
+    let expected = |start: Option<_>| {
+        start.map_or("Expected to start once jobs with no run limit have ended;".into(), |at| {
+            format!("Expected to start by {};", long_time(at))
+        })
+    };
+    section("RESERVATION", row.live.promised.map(expected).into_iter().collect());
     let run_limit = spec.request.run_limit.map(|limit| format!("RUNLIMIT {:.1} min", f64::from(limit) / 60.0));
     section(
         "LIMITS",

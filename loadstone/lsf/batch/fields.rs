@@ -9,7 +9,7 @@ use super::selection::Row;
 use crate::lsf::listing::Field;
 
 /// The fields that the store alone cannot give.
-pub const LIVE: [&str; 4] = ["PEND_REASON", "MEM", "MAX_MEM", "CPU_USED"];
+pub const LIVE: [&str; 5] = ["PEND_REASON", "ESTIMATED_START_TIME", "MEM", "MAX_MEM", "CPU_USED"];
 
 /// A time to the minute. Neighbouring jobs mostly share it, and a time zone is slow to ask.
 pub fn minute(at: Millis) -> String {
@@ -69,6 +69,7 @@ pub fn all(now: Millis, has_exit_reason: bool) -> Vec<Field<'static, Row>> {
         text("MIN_REQ_PROC", |row| Some(row.submitted.slots.to_string())),
         text("SUBMIT_TIME", |row| Some(minute(row.submitted.at))),
         text("START_TIME", |row| Some(minute(row.job.dispatch()?.0))),
+        text("ESTIMATED_START_TIME", |row| Some(minute(row.live.promised??))),
         text("FINISH_TIME", |row| Some(minute(row.job.ending()?.0))),
         text("RUN_TIME", move |row| seconds(row.run_seconds(now))),
         text("PEND_TIME", move |row| Some(format!("{:.0}", row.seconds_by_state(now)[0]))),

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use ahash::AHashMap;
 use board::Counts;
 use itertools::Itertools;
-use jobs::{State, protocol::Live};
+use jobs::{Millis, State, protocol::Live};
 use model::{JobId, Text, reason::Reason};
+use planner::Promised;
 
 use super::{Book, now};
 
@@ -94,7 +95,11 @@ impl Book {
                 }
                 _ => Arc::default(),
             };
-            Live { reasons, usage: self.usage.get(&id).copied() }
+            let promised = self
+                .planner
+                .promise_to(id)
+                .map(|promised| if let Promised::By(time) = promised { Some(1000 * time as Millis) } else { None });
+            Live { reasons, usage: self.usage.get(&id).copied(), promised }
         };
         let lives = jobs.iter().map(live).collect();
         self.reasons = known;

@@ -217,20 +217,13 @@ impl Backfill {
                 Err(miss) => return Err(miss),
             };
             (!is_now).then(|| world.post_shares(bucket, &shares, -1));
-            let hosts = shares.iter().filter_map(|share| share.host).filter(|_| !avoids);
-            let crossed = hosts
-                .flat_map(|host| ceilings.in_the_way(host))
-                .filter(|mark| mark.binds)
-                .map(|mark| (mark.start, mark.job));
-            let crossed = crossed.sorted().dedup().collect_vec();
             // A job that is let onto a draining host counts as staying, or a stream of such jobs could fill it.
+            let meets_a_drain =
+                !avoids && self.crossed(who.job, &shares, window).iter().any(|(start, _)| *start >= UNKNOWN);
             let endless = if is_now { self.end_of(None, 0) } else { u64::MAX };
-            let window = Window {
-                end: if crossed.last().is_some_and(|(start, _)| *start >= UNKNOWN) { endless } else { window.end },
-                ..window
-            };
+            let window = Window { end: if meets_a_drain { endless } else { window.end }, ..window };
             if self.leaves_enough_in_common(who, &shares, window, scene)
-                && self.keeps(&crossed, who, &shares, window, scene)
+                && (avoids || self.keeps(who, &shares, window, scene))
             {
                 return Ok((shares, window));
             }
@@ -251,6 +244,15 @@ impl Backfill {
         promises.map(|(&job, promise)| {
             (job, promise.who.bucket, promise.shares.iter().filter_map(|share| Some((share.host?, share.tasks))))
         })
+    }
+
+    /// The first promised time after `now`.
+    pub fn next_due(&self, now: u64) -> Option<u64> {
+        self.promises
+            .values()
+            .map(|promise| promise.window.start)
+            .filter(|start| (now + 1..UNKNOWN).contains(start))
+            .min()
     }
 
     pub fn has_promises(&self) -> bool {

@@ -91,18 +91,11 @@ impl Backfill {
         let is_eligible = shares
             .iter()
             .all(|share| share.tasks == 0 || share.host.is_some_and(|host| hosts[share.need as usize].contains(host)));
-        let ceilings = Ceilings { marks: &self.marks, job, window, ..Ceilings::none() };
-        let crossed = shares
-            .iter()
-            .filter_map(|share| share.host)
-            .flat_map(|host| ceilings.in_the_way(host))
-            .filter(|mark| mark.binds);
-        let crossed = crossed.map(|mark| (mark.start, mark.job)).sorted().dedup().collect_vec();
         let holds = window.start >= scene.now
             && is_eligible
             && self.fits_at(window.start, who, &shares, scene)
             && self.leaves_enough_in_common(who, &shares, window, scene)
-            && self.keeps(&crossed, who, &shares, window, scene);
+            && self.keeps(who, &shares, window, scene);
         if holds {
             let promise = self.lift(job, scene).expect("it was just read");
             self.depths.count(&promise.concern, 1);
@@ -203,15 +196,16 @@ impl Backfill {
         })
     }
 
-    /// Whether the `crossed` promises, soonest first, can all be kept beside a job. One that starts now may move them.
-    pub(super) fn keeps(
-        &mut self,
-        crossed: &[(u64, JobId)],
-        who: Applicant,
-        shares: &Shares,
-        window: Window,
-        scene: &Scene,
-    ) -> bool {
+    /// The promises that start on a job's hosts within its window, soonest first.
+    pub(super) fn crossed(&self, job: JobId, shares: &Shares, window: Window) -> Vec<(u64, JobId)> {
+        let ceilings = Ceilings { marks: &self.marks, job, window, ..Ceilings::none() };
+        let marks = shares.iter().filter_map(|share| share.host).flat_map(|host| ceilings.in_the_way(host));
+        marks.filter(|mark| mark.binds).map(|mark| (mark.start, mark.job)).sorted().dedup().collect()
+    }
+
+    /// Whether those promises can all be kept beside the job. One that starts now may move them.
+    pub(super) fn keeps(&mut self, who: Applicant, shares: &Shares, window: Window, scene: &Scene) -> bool {
+        let crossed = self.crossed(who.job, shares, window);
         if crossed.is_empty() {
             return true;
         }

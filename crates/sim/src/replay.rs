@@ -1,0 +1,142 @@
+//! One log under one setting.
+
+use std::{cmp::Reverse, collections::BinaryHeap, sync::Arc};
+
+use ahash::AHashMap;
+use formats::job_log::{Handling, LoggedJob, Remarks};
+use model::{
+    JobId, JobRequest,
+    policy::{Discipline, JobOrder},
+};
+use planner::{BucketId, Forecast, Now, Planner, Rules};
+use workers::Workers;
+
+use crate::Machine;
+
+/// How often a machine on which jobs wait and none runs is looked at again, for a window that opens or a delay that ends.
+const IDLE_STEP: u64 = 60;
+const WEEK: u64 = 7 * 86_400;
+
+/// What is being tried.
+#[derive(Clone, Debug)]
+pub struct Setting {
+    /// The policy.
+    pub discipline: Discipline,
+    /// The order in every queue, unless they keep their own.
+    pub order: Option<JobOrder>,
+}
+
+/// A job's start.
+#[derive(Clone, Debug)]
+pub struct Placed {
+    /// Its place in the log.
+    pub job: usize,
+    /// When.
+    pub start: u64,
+}
+
+/// What happened.
+pub struct Replay {
+    /// In the order of their starts.
+    pub placed: Vec<Placed>,
+    /// The slots of the machine.
+    pub slots: u64,
+    /// The jobs that were changed to suit the machine, or could not run on it.
+    pub remarks: Remarks,
+}
+
+struct Door<'a> {
+    machine: &'a Machine,
+    rules: Arc<Rules>,
+    forecast: Option<Forecast>,
+    buckets: AHashMap<JobRequest, Result<BucketId, String>>,
+}
+
+impl Door<'_> {
+    fn admit(&mut self, job: &LoggedJob, planner: &mut Planner, remarks: &mut Remarks) -> Option<BucketId> {
+        let estimate = self.forecast.as_ref().and_then(|forecast| forecast.estimate(&job.user, job.limit));
+        let plain =
+            JobRequest { slots: Some(job.slots..=job.slots), run_limit: job.limit, estimate, ..JobRequest::default() };
+        let mut attempts = vec![plain.clone()];
+        if self.machine.is_a_sites {
+            let queues = Vec::from_iter(self.rules.policy().queues.contains_key(&job.queue).then(|| job.queue.clone()));
+            (queues.is_empty() && !job.queue.is_empty()).then(|| {
+                remarks.add(Handling::Repaired, "its queue is not here, so the default one takes it", job.line)
+            });
+            let own = JobRequest { user: job.user.clone(), queues, ..plain };
+            attempts = vec![JobRequest { requirements: vec![job.requirement.to_string()], ..own.clone() }, own];
+        }
+        let mut faults = Vec::new();
+        for request in attempts {
+            let admitted = self.buckets.entry(request).or_insert_with_key(|request| {
+                let bucket = self.rules.admit(request, None).and_then(|admitted| planner.bucket_for(&admitted));
+                bucket.map_err(|refusal| format!("{refusal:.200}"))
+            });
+            match admitted {
+                Ok(bucket) => {
+                    faults.iter().for_each(|fault| {
+                        remarks.add(Handling::Repaired, &format!("its requirement is dropped: {fault}"), job.line)
+                    });
+                    return Some(*bucket);
+                }
+                Err(fault) => faults.push(fault.clone()),
+            }
+        }
+        faults.last().into_iter().for_each(|fault| remarks.add(Handling::Skipped, fault, job.line));
+        None
+    }
+}
+
+/// Replays `jobs`, and tells `progress` of each that starts.
+pub fn replay(jobs: &[LoggedJob], machine: &Machine, setting: &Setting, progress: impl Fn()) -> Replay {
+    let rules = Arc::new(setting.order.into_iter().fold(machine.rules.clone(), Rules::with_job_order));
+    let mut planner = Planner::new(rules.clone(), setting.discipline, &machine.snapshot);
+    let slots = machine
+        .snapshot
+        .hosts()
+        .map(|host| planner.host_status(host))
+        .filter(|host| host.closure.is_none())
+        .map(|host| u64::from(host.slots))
+        .sum();
+    let mut door =
+        Door { machine, forecast: rules.wants_forecasts().then(Forecast::default), rules, buckets: AHashMap::new() };
+    let (mut placed, mut remarks, mut waiting) = (Vec::with_capacity(jobs.len()), Remarks::default(), AHashMap::new());
+    let (mut arrivals, mut ends, mut time, mut idle_since) =
+        (jobs.iter().enumerate().peekable(), BinaryHeap::new(), 0, 0);
+    loop {
+        let next = [
+            ends.peek().map(|Reverse((end, _))| *end),
+            arrivals.peek().map(|(_, job)| job.submitted),
+            planner.next_due(),
+        ];
+        let is_stalled = next == [None; 3] || (machine.is_a_sites && ends.is_empty());
+        let again = (is_stalled && !waiting.is_empty() && time < idle_since + WEEK).then_some(time + IDLE_STEP);
+        let Some(next) = next.into_iter().flatten().chain(again).min() else { break };
+        time = next;
+        (Some(time) == again).then(|| planner.reconsider());
+        let now = Now { seconds: time, minute_of_week: (time % WEEK / 60) as u32 };
+        while let Some(&Reverse((_, index))) = ends.peek().filter(|Reverse((end, _))| *end == time) {
+            let job: &LoggedJob = &jobs[index];
+            ends.pop();
+            planner.release(JobId(index as u64));
+            door.forecast.iter_mut().for_each(|forecast| forecast.learn(&job.user, job.seconds));
+            idle_since = time;
+        }
+        while let Some((index, job)) = arrivals.next_if(|(_, job)| job.submitted == time) {
+            if let Some(bucket) = door.admit(job, &mut planner, &mut remarks) {
+                planner.submit(JobId(index as u64), bucket, now);
+                waiting.insert(index, job.line);
+                idle_since = time;
+            }
+        }
+        for index in planner.cycle(now, &Workers::ALONE).into_iter().map(|job| job.0 as usize) {
+            waiting.remove(&index);
+            ends.push(Reverse((time + u64::from(jobs[index].seconds), index)));
+            placed.push(Placed { job: index, start: time });
+            progress();
+        }
+    }
+    itertools::sorted(waiting.into_values())
+        .for_each(|line| remarks.add(Handling::Skipped, "can never run on this machine", line));
+    Replay { placed, slots, remarks }
+}

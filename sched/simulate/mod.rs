@@ -1,0 +1,152 @@
+//! `sched simulate`
+
+mod plot;
+
+use std::{path::PathBuf, time::Instant};
+
+use anyhow::{Context, Result, ensure};
+use cli::{Align::*, Cluster, Output, Table, plural, printable};
+use formats::{
+    TextFile,
+    job_log::{JobLog, Remarks},
+};
+use indicatif::{ProgressBar, ProgressStyle};
+use itertools::Itertools;
+use serde_json::json;
+use sim::{Machine, Replay, Setting};
+use workers::Workers;
+
+use crate::policy::PolicyChoice;
+
+#[derive(clap::Args)]
+#[command(after_help = "Give several values, with commas between, to compare them.")]
+pub struct Arguments {
+    /// An SWF log or an lsb.acct, gzipped or not; `-` is standard input
+    log: PathBuf,
+    #[command(flatten)]
+    policy: PolicyChoice,
+    /// The machine's processors [default: those of the SWF header, or the tables of --cluster]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    processors: Option<u32>,
+    /// Replay only the first so many jobs
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    first: Option<u64>,
+    /// Submit all jobs at the start, as one batch
+    #[arg(long)]
+    at_once: bool,
+    /// Draw utilisation, queue length and waits by job size
+    #[arg(long, value_name = "FILE.svg")]
+    plot: Option<PathBuf>,
+}
+
+/// One setting's replay.
+struct Run {
+    label: String,
+    setting: Setting,
+    replay: Replay,
+    seconds: f64,
+}
+
+impl Arguments {
+    fn machine(&self, log: &JobLog, cluster: &Cluster, is_cluster_named: bool) -> Result<Machine> {
+        ensure!(!is_cluster_named || self.processors.is_none(), "give --processors or --cluster, not both");
+        if let Some(processors) = self.processors.or(log.processors).filter(|_| !is_cluster_named) {
+            return Ok(Machine::of_processors(processors));
+        }
+        let tables = cluster
+            .snapshot()
+            .context("the machine is that of --processors, an SWF header's MaxProcs, or a cluster's tables")?;
+        let (rules, ignored) = cluster.rules(Some(&tables))?;
+        cli::warnings_about(&rules, &ignored).iter().for_each(cli::warn);
+        Ok(Machine::of_site(&tables, rules))
+    }
+}
+
+pub fn run(cluster: &Cluster, is_cluster_named: bool, arguments: &Arguments, out: &mut Output) -> Result<()> {
+    ensure!(
+        arguments.plot.iter().all(|path| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("svg"))),
+        "a plot is an .svg file"
+    );
+    let mut log = JobLog::read(&TextFile::read_unzipping(&arguments.log)?)?;
+    log.jobs.truncate(arguments.first.map_or(usize::MAX, |first| first as usize));
+    log.jobs.iter_mut().filter(|_| arguments.at_once).for_each(|job| job.submitted = 1);
+    let machine = arguments.machine(&log, cluster, is_cluster_named)?;
+    let settings = arguments
+        .policy
+        .all(machine.rules.policy().discipline)?
+        .into_iter()
+        .map(|(discipline, order)| Setting { discipline, order })
+        .collect_vec();
+    tell(&log.remarks, "");
+
+    let bar = ProgressBar::new((log.jobs.len() * settings.len()) as u64)
+        .with_style(ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} jobs, {eta} left")?);
+    let replay = |setting: &Setting| {
+        let (start, replay) = (Instant::now(), sim::replay(&log.jobs, &machine, setting, || bar.inc(1)));
+        Run { label: label(setting), setting: setting.clone(), seconds: start.elapsed().as_secs_f64(), replay }
+    };
+    let runs = Workers::new(std::thread::available_parallelism()?.get().min(settings.len()))?.map(&settings, replay);
+    bar.finish_and_clear();
+    let all_alike = runs.iter().map(|run| run.replay.remarks.iter().collect_vec()).all_equal();
+    runs.iter()
+        .take(if all_alike { 1 } else { runs.len() })
+        .for_each(|run| tell(&run.replay.remarks, &if all_alike { String::new() } else { format!("{}: ", run.label) }));
+    print(&runs, &log, &machine, out)?;
+    arguments
+        .plot
+        .iter()
+        .try_for_each(|path| plot::draw(path, &runs, &log.jobs).with_context(|| path.display().to_string()))
+}
+
+fn label(Setting { discipline, order }: &Setting) -> String {
+    let depth = discipline.depth().map(|depth| format!("depth {depth}"));
+    [Some(discipline.name().into()), depth, order.map(|order| order.name().into())].into_iter().flatten().join(", ")
+}
+
+fn tell(remarks: &Remarks, prefix: &str) {
+    for (handling, reason, count, line) in remarks.iter() {
+        eprintln!("{prefix}{handling} {}, first on line {line}: {}", plural(count, "record"), printable(reason));
+    }
+}
+
+fn print(runs: &[Run], log: &JobLog, machine: &Machine, out: &mut Output) -> Result<()> {
+    let headings =
+        ["JOBS", "SKIPPED", "SLOWDOWN", "MEAN_WAIT", "MAX_WAIT", "MAX_RESPONSE", "UTILIZATION", "MAKESPAN/BOUND"];
+    let mut table = Table::new([("SETTING", Left)].into_iter().chain(headings.map(|heading| (heading, Right))));
+    for Run { label, setting, replay, seconds } in runs {
+        let (summary, skipped) = (replay.summary(&log.jobs), log.remarks.skipped() + replay.remarks.skipped());
+        let (mut record, order) =
+            (serde_json::to_value(&summary)?, setting.order.unwrap_or(machine.rules.policy().job_order));
+        let more = [
+            ("skipped", json!(skipped)),
+            ("policy", json!(setting.discipline.name())),
+            ("depth", json!(setting.discipline.depth())),
+            ("job_order", json!(order.name())),
+            ("jobs_per_second", json!((summary.jobs as f64 / seconds).round())),
+        ];
+        more.into_iter().for_each(|(key, value)| record[key] = value);
+        let means = [
+            (summary.mean_bounded_slowdown, 2),
+            (summary.mean_wait, 0),
+            (summary.utilization, 3),
+            (summary.makespan_over_bound, 3),
+        ];
+        let [slowdown, wait, utilization, over_bound] = means.map(|(mean, digits)| format!("{mean:.digits$}"));
+        out.record(
+            &mut table,
+            &record,
+            [
+                label,
+                &summary.jobs,
+                &skipped,
+                &slowdown,
+                &wait,
+                &summary.max_wait,
+                &summary.max_response,
+                &utilization,
+                &over_bound,
+            ],
+        )?;
+    }
+    Ok(out.table(&table)?)
+}
