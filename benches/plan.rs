@@ -24,13 +24,19 @@ static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
 struct Case {
     reader: Reader,
+    rules: Arc<Rules>,
     planner: Planner,
     buckets: Vec<BucketId>,
     started: Vec<JobId>,
+    now: Now,
 }
 
 impl Case {
     fn new(cluster: &Scratch, requests: &[String], options: &str, jobs: usize) -> Self {
+        Case::under(Discipline::FirstFit, cluster, requests, options, jobs)
+    }
+
+    fn under(discipline: Discipline, cluster: &Scratch, requests: &[String], options: &str, jobs: usize) -> Self {
         let mut reader = Reader::open(&cluster.0).unwrap();
         let snapshot = reader.refresh().unwrap();
         let mut policy = Batch::read(&Default::default(), snapshot.schema()).unwrap().policy;
@@ -40,7 +46,7 @@ impl Case {
             policy.compute_units.entry("rack".into()).or_default().push(format!("rack{rack}").into());
         }
         let rules = Arc::new(Rules::new(policy, Some(snapshot.roster.schema.clone()), Units::default()).unwrap());
-        let mut planner = Planner::new(rules.clone(), Discipline::FirstFit, snapshot);
+        let mut planner = Planner::new(rules.clone(), discipline, snapshot);
         let bucket = |(index, request)| {
             let line =
                 format!("-R '{request}' -R rusage[mem=4000] -P p{} -W {} {options}", index % 20, 10 + index % 3 * 20);
@@ -51,7 +57,8 @@ impl Case {
                 .unwrap()
         };
         let buckets = requests.iter().enumerate().map(bucket).collect();
-        let mut case = Case { reader, planner, buckets, started: Vec::new() };
+        let mut case =
+            Case { reader, rules, planner, buckets, started: Vec::new(), now: Now { seconds: 1, minute_of_week: 0 } };
         case.submit(0..jobs);
         case
     }
@@ -65,10 +72,67 @@ impl Case {
     /// Undoes the cycle before, and times one from the snapshot on.
     fn cycle(&mut self) -> Duration {
         self.started.iter().rev().for_each(|&job| self.planner.requeue(job));
+        self.next_cycle()
+    }
+
+    fn next_cycle(&mut self) -> Duration {
         let start = Instant::now();
         self.planner.observe(self.reader.refresh().unwrap(), Vec::new());
-        self.started = self.planner.cycle(Now::default(), &Workers::ALONE);
+        self.started = self.planner.cycle(self.now, &Workers::ALONE);
         start.elapsed()
+    }
+}
+
+/// Fills the farm with jobs of many lengths and ends one in fifty. Behind a hundred wide jobs come the usual 20,000.
+/// Gives the times of three whole cycles: the first, the next, and one ten seconds on that checks every
+/// reservation against the load. Also gives, the jobs that start, and the reservations.
+fn busy_cycles(farm: &Farm, discipline: Discipline) -> ([Duration; 3], usize, usize) {
+    const FILLERS: u64 = 1 << 32;
+    let mut case = Case::under(discipline, &farm.cluster, &farm.requests, "", 0);
+    let mut bucket = |options: String| {
+        let request = Submission::from_line(&options, Units::default()).unwrap().spec.request;
+        case.planner.bucket_for(&case.rules.admit(&request, None).unwrap()).unwrap()
+    };
+    let fillers: Vec<_> =
+        (1..=600).map(|minutes| bucket(format!("-n 1,8 -R span[hosts=1] -W {}", 1 + minutes * 277 % 600))).collect();
+    let wide: Vec<_> = farm.requests[..100]
+        .iter()
+        .map(|request| bucket(format!("-n 256 -W 120 -R '{request}' -R rusage[mem=4000]")))
+        .collect();
+    let jobs = (FILLERS..FILLERS + 60_000).map(JobId);
+    jobs.clone()
+        .zip(fillers.iter().cycle())
+        .for_each(|(job, &bucket)| case.planner.submit(job, bucket, Now::default()));
+    case.next_cycle();
+    jobs.zip(fillers.iter().cycle()).for_each(|(job, &bucket)| _ = case.planner.withdraw(job, bucket));
+    case.started.iter().step_by(50).for_each(|&job| case.planner.release(job));
+    case.submit(0..20_000);
+    for (job, bucket) in (0..100).map(JobId).zip(wide) {
+        case.planner.withdraw(job, case.buckets[job.0 as usize]);
+        case.planner.submit(job, bucket, Now::default());
+    }
+    let (first, started) = (case.next_cycle(), case.started.len());
+    let second = case.next_cycle();
+    case.now.seconds += 10;
+    (
+        [first, second, case.next_cycle()],
+        started,
+        (0..20_000).filter_map(|job| case.planner.promise_to(JobId(job))).count(),
+    )
+}
+
+fn compare_with_backfill(farm: &Farm) {
+    let rounds: Vec<_> = (0..11)
+        .map(|_| [Discipline::FirstFit, Discipline::Backfill(100)].map(|policy| busy_cycles(farm, policy)))
+        .collect();
+    for (cycle, title) in ["making", "keeping", "auditing"].into_iter().enumerate() {
+        let [plain, backfill] =
+            [0, 1].map(|policy| itertools::sorted(rounds.iter().map(|round| round[policy].0[cycle])).nth(5).unwrap());
+        let [(_, started, _), (_, backfilled, promises)] = rounds[0];
+        println!(
+            "busy farm, {title} {promises} reservations: {backfill:.2?}, {:.2} times first-fit's {plain:.2?}; {backfilled} and {started} start",
+            backfill.div_duration_f64(plain)
+        );
     }
 }
 
@@ -85,6 +149,8 @@ fn numpy_milliseconds() -> f64 {
 
 fn main() {
     let farm = Farm::generate("typical", 10_000);
+    compare_with_backfill(&farm);
+
     let policy =
         |host: usize| format!("job.project != p{} || job.runlimit <= 30 || swp > {}", host % 10, host % 50 * 100);
     let accepting =
@@ -109,7 +175,7 @@ fn main() {
     let start = Instant::now();
     for job in 20_000..21_000 {
         plain.submit(job..job + 1);
-        plain.planner.cycle(Now::default(), &Workers::ALONE);
+        plain.planner.cycle(plain.now, &Workers::ALONE);
     }
     println!(
         "after one submission: {:.1?}, {:.3} of a whole cycle",

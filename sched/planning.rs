@@ -11,7 +11,7 @@ use model::{
     JobId, Snapshot, Text,
     reason::{Pending, PendingReason, Reason},
 };
-use planner::{Admitted, BucketId, Planner, Promised, Rules};
+use planner::{Admitted, BucketId, Planner, Rules};
 use resreq::Submitter;
 use serde_json::json;
 use table::Reader;
@@ -202,16 +202,11 @@ fn print(lines: &[Line], planner: &Planner, snapshot: &Snapshot, out: &mut Outpu
                     false => text.extend(cli::pending_lines(pending)),
                 }
                 if let Some(promised) = planner.promise_to(job) {
-                    let start = if let Promised::By(time) = promised { Some(time - cli::now().seconds) } else { None };
+                    let start = promised.time().map(|time| time - cli::now().seconds);
                     let hosts = kept.get(&job).into_iter().flatten();
-                    let when = start.map_or("once jobs with no run limit have ended".into(), |seconds| {
-                        format!("within {seconds} s")
-                    });
+                    let when = promised.in_words(|time| format!("within {} s", time - cli::now().seconds));
                     let holds = hosts.clone().map(|(host, slots)| format!(" {slots}*{host}")).join("");
-                    text.push(format!(
-                        "  Reserved to start {when}{}{holds}",
-                        if holds.is_empty() { "" } else { "; holds" }
-                    ));
+                    text.push(format!("  {when}{}{holds}", if holds.is_empty() { "" } else { "; holds" }));
                     let hosts: serde_json::Map<_, _> =
                         hosts.map(|(host, slots)| (host.to_string(), json!(slots))).collect();
                     record["reservation"] = json!({"start_seconds": start, "holds": hosts});

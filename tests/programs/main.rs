@@ -14,6 +14,7 @@ mod planning;
 mod reference;
 mod relay;
 mod segments;
+mod simulation;
 mod site;
 mod support;
 mod top;

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use model::{JobId, Text, policy::NameList};
+use model::{JobId, Text, policy::NameList, reason::Promised};
 use serde::{Deserialize, Serialize};
 
 use crate::{Ending, Indices, Job, Millis, Payload, Spec, State, Submitted, Usage};
@@ -109,8 +109,8 @@ pub struct Live {
     pub reasons: Arc<[String]>,
     /// What it has used.
     pub usage: Option<Usage>,
-    /// If it has a reservation: the time by which it will start, unless that hangs on jobs with no limit.
-    pub promised: Option<Option<Millis>>,
+    /// When it will start, in seconds since 1970, if it has a reservation.
+    pub promised: Option<Promised>,
 }
 
 /// What a user wants of some jobs.

@@ -202,3 +202,30 @@ pub struct Pending {
     /// The minutes after submission from which its next alternative may be tried, if one is still to come.
     pub next_alternative: Option<u64>,
 }
+
+/// When a job with a reservation will start. Times are seconds on the planner's clock.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum Promised {
+    /// By this time, if jobs keep their limits.
+    By(u64),
+    /// When jobs that have no limit have ended. Its hosts are held until then.
+    WhenDrained,
+}
+
+impl Promised {
+    /// Its time, if that is known.
+    pub fn time(self) -> Option<u64> {
+        match self {
+            Promised::By(time) => Some(time),
+            Promised::WhenDrained => None,
+        }
+    }
+
+    /// In words, with the time as `spelt` gives it.
+    pub fn in_words(self, spelt: impl Fn(u64) -> String) -> String {
+        match self {
+            Promised::By(time) => format!("Expected to start {}", spelt(time)),
+            Promised::WhenDrained => "Expected to start once jobs with no run limit have ended".into(),
+        }
+    }
+}

@@ -192,15 +192,6 @@ impl Rules {
         attempts.find_or_first(Result::is_ok).unwrap_or_else(|| Err("there is no default queue".to_string().into()))
     }
 
-    /// Whether any queue orders jobs by how long they are expected to run.
-    pub fn wants_forecasts(&self) -> bool {
-        self.policy
-            .queues
-            .values()
-            .flatten()
-            .any(|queue| queue.job_order.unwrap_or(self.policy.job_order) == JobOrder::ShortFirst)
-    }
-
     /// The same rules with one order for all queues.
     pub fn with_job_order(mut self, order: JobOrder) -> Self {
         self.policy.queues.values_mut().flatten().for_each(|queue| queue.job_order = None);
@@ -208,7 +199,8 @@ impl Rules {
         self
     }
 
-    /// A share of the age bound, which grows with the logarithm of the job's seconds or slots.
+    /// A share of the age bound, which grows as the squared logarithm of the job's seconds or slots. The curve was
+    /// chosen by replaying KTH-SP2. A job with no limit may be of any length, so it stands in the middle.
     fn handicap(&self, queue: &Queue, seconds: Option<u32>, slots: u32) -> u64 {
         const SECONDS: [f64; 2] = [60.0, 86_400.0];
         const SLOTS: [f64; 2] = [1.0, 4096.0];
@@ -216,10 +208,10 @@ impl Rules {
             |size: u32, [least, most]: [f64; 2]| ((f64::from(size) / least).ln() / (most / least).ln()).clamp(0.0, 1.0);
         let share = match queue.job_order.unwrap_or(self.policy.job_order) {
             JobOrder::Arrival => 0.0,
-            JobOrder::ShortFirst => seconds.map_or(1.0, |seconds| share(seconds, SECONDS)),
+            JobOrder::ShortFirst => seconds.map_or(0.5, |seconds| share(seconds, SECONDS)),
             JobOrder::SmallFirst => share(slots, SLOTS),
         };
-        (share * f64::from(self.policy.age_bound)) as u64
+        (share * share * f64::from(self.policy.age_bound)) as u64
     }
 
     fn admit_to(&self, name: &Text, request: &JobRequest, submitter: Option<&Submitter>) -> Result<Admitted, Refusal> {

@@ -142,7 +142,7 @@ impl Planner {
                 || self
                     .backfill
                     .as_ref()
-                    .map_or(self.discipline == Discipline::Fifo, |backfill| backfill.may_concern(id));
+                    .map_or(self.discipline == Discipline::Fifo, |backfill| backfill.may_concern(id, bucket.priority));
             match (has_a_say && self.is_queue_open(id, now)).then(|| self.turn_after(id, None)).flatten() {
                 Some(turn) => turns.push((turn, first as u32)),
                 None => candidates.truncate(first),
@@ -177,7 +177,7 @@ impl Planner {
             }
         }
         self.world.take_stock(&self.rules, now, reliefs);
-        self.backfill.iter_mut().for_each(Backfill::unbind_all);
+        self.backfill.iter_mut().for_each(|backfill| backfill.review(now.seconds, &self.world));
         (self.blocker, self.is_surveyed) = (None, true);
     }
 
@@ -221,7 +221,9 @@ impl Planner {
             let outcome = match backfill {
                 Some(backfill) => {
                     let mut scene = Scene { world, catalogue, rules, running, now: now.seconds };
-                    backfill.take_turn(Applicant { job, bucket: id, waited }, candidates, self.is_surveyed, &mut scene)
+                    // A promise is not taken back for a shorter job, so none is made until no new job could pass this one.
+                    let may_promise = self.is_surveyed && waited >= bucket.handicap;
+                    backfill.take_turn(Applicant { job, bucket: id, waited }, candidates, may_promise, &mut scene)
                 }
                 None => place(world, bucket, candidates, waited, &Ceilings::none())
                     .map_or_else(Outcome::Waits, |shares| Outcome::Starts(shares, 0)),

@@ -18,7 +18,6 @@ mod catalogue;
 mod common;
 mod cycle;
 mod farm;
-mod forecast;
 mod matching;
 mod need;
 mod place;
@@ -43,13 +42,12 @@ use backfill::Backfill;
 use bucket::Bucket;
 use catalogue::Catalogue;
 pub use cycle::Timings;
-pub use forecast::Forecast;
 use matching::Matching;
 pub use model::policy::Discipline;
 use model::{HostName, JobId, Snapshot, Text, reason::Reason};
 pub use reasons::Explainer;
 use running::Running;
-pub use status::{HostStatus, Promised};
+pub use status::HostStatus;
 use world::World;
 
 /// The time, as the caller tells it.

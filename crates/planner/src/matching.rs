@@ -8,6 +8,7 @@ use crate::{BucketId, Planner};
 
 /// A matcher of so few selects is kept for the next cycle, and grows by those that it lacks.
 const FEW_SELECTS: usize = 16;
+const FEW_LOOKS: usize = 4000;
 
 pub struct Matching {
     pub matcher: Matcher,
@@ -35,7 +36,9 @@ impl Planner {
     }
 
     pub(crate) fn matching_of(&mut self, buckets: &[BucketId]) -> Matching {
-        let kept = self.small_matcher.take().filter(|kept| kept.selects.len() <= FEW_SELECTS);
+        // Each cycle pays for every select that is kept, on every host.
+        let most = FEW_SELECTS.min(FEW_LOOKS / (1 + self.world.hosts.len()));
+        let kept = self.small_matcher.take().filter(|kept| kept.selects.len() <= most);
         let wanted = buckets.iter().flat_map(|&bucket| &self.bucket(bucket).needs).map(|need| need.select);
         match kept {
             Some(kept) if wanted.clone().all(|select| kept.find(select).is_some()) => kept,

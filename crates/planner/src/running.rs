@@ -36,7 +36,7 @@ impl Planner {
         let running = self.running.remove(&job)?;
         self.absent_hosts.remove(&job);
         self.world.post_job(self.catalogue.get(running.bucket), &running.shares, -1);
-        self.backfill.iter_mut().for_each(|backfill| backfill.release(job, running.until));
+        self.backfill.iter_mut().for_each(|backfill| backfill.release(job, &running, &self.world, &self.catalogue));
         self.has_freed = true;
         Some(running)
     }

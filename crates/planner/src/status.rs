@@ -4,15 +4,7 @@ use matcher::Matches;
 use model::{HostIndex, JobId, ResourceId, Snapshot, Text, reason::Reason};
 
 use crate::{BucketId, Planner, backfill::UNKNOWN};
-
-/// When a blocked job will start.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Promised {
-    /// By this time, if jobs keep their limits.
-    By(u64),
-    /// When jobs that have no limit have ended. Its hosts are held until then.
-    WhenDrained,
-}
+use model::reason::Promised;
 
 /// One host in the ledger.
 pub struct HostStatus<'a> {

@@ -8,8 +8,9 @@ use model::{
     bookkeeping::Note,
     builtin::*,
     policy::{Bound, Consumers, JobOrder, Limit, Measure, NameList, Policy, Queue},
+    reason::Promised,
 };
-use planner::{Discipline, Now, Planner, Promised, Rules};
+use planner::{Discipline, Now, Planner, Rules};
 use workers::Workers;
 
 #[derive(Clone, Debug)]

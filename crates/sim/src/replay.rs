@@ -8,7 +8,7 @@ use model::{
     JobId, JobRequest,
     policy::{Discipline, JobOrder},
 };
-use planner::{BucketId, Forecast, Now, Planner, Rules};
+use planner::{BucketId, Now, Planner, Rules};
 use workers::Workers;
 
 use crate::Machine;
@@ -48,15 +48,12 @@ pub struct Replay {
 struct Door<'a> {
     machine: &'a Machine,
     rules: Arc<Rules>,
-    forecast: Option<Forecast>,
     buckets: AHashMap<JobRequest, Result<BucketId, String>>,
 }
 
 impl Door<'_> {
     fn admit(&mut self, job: &LoggedJob, planner: &mut Planner, remarks: &mut Remarks) -> Option<BucketId> {
-        let estimate = self.forecast.as_ref().and_then(|forecast| forecast.estimate(&job.user, job.limit));
-        let plain =
-            JobRequest { slots: Some(job.slots..=job.slots), run_limit: job.limit, estimate, ..JobRequest::default() };
+        let plain = JobRequest { slots: Some(job.slots..=job.slots), run_limit: job.limit, ..JobRequest::default() };
         let mut attempts = vec![plain.clone()];
         if self.machine.is_a_sites {
             let queues = Vec::from_iter(self.rules.policy().queues.contains_key(&job.queue).then(|| job.queue.clone()));
@@ -98,8 +95,7 @@ pub fn replay(jobs: &[LoggedJob], machine: &Machine, setting: &Setting, progress
         .filter(|host| host.closure.is_none())
         .map(|host| u64::from(host.slots))
         .sum();
-    let mut door =
-        Door { machine, forecast: rules.wants_forecasts().then(Forecast::default), rules, buckets: AHashMap::new() };
+    let mut door = Door { machine, rules, buckets: AHashMap::new() };
     let (mut placed, mut remarks, mut waiting) = (Vec::with_capacity(jobs.len()), Remarks::default(), AHashMap::new());
     let (mut arrivals, mut ends, mut time, mut idle_since) =
         (jobs.iter().enumerate().peekable(), BinaryHeap::new(), 0, 0);
@@ -116,10 +112,8 @@ pub fn replay(jobs: &[LoggedJob], machine: &Machine, setting: &Setting, progress
         (Some(time) == again).then(|| planner.reconsider());
         let now = Now { seconds: time, minute_of_week: (time % WEEK / 60) as u32 };
         while let Some(&Reverse((_, index))) = ends.peek().filter(|Reverse((end, _))| *end == time) {
-            let job: &LoggedJob = &jobs[index];
             ends.pop();
             planner.release(JobId(index as u64));
-            door.forecast.iter_mut().for_each(|forecast| forecast.learn(&job.user, job.seconds));
             idle_since = time;
         }
         while let Some((index, job)) = arrivals.next_if(|(_, job)| job.submitted == time) {

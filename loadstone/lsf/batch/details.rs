@@ -4,6 +4,7 @@ use anyhow::Result;
 use cli::{Output, long_time};
 use itertools::Itertools;
 use jobs::{Event, State};
+use model::reason::Promised;
 
 use super::{fields::megabytes, selection::Row};
 
@@ -106,11 +107,7 @@ pub fn print(row: &Row, style: Style, out: &mut Output) -> Result<()> {
             .into_iter()
             .collect(),
     );
-    let expected = |start: Option<_>| {
-        start.map_or("Expected to start once jobs with no run limit have ended;".into(), |at| {
-            format!("Expected to start by {};", long_time(at))
-        })
-    };
+    let expected = |promised: Promised| promised.in_words(|time| format!("by {}", long_time(1000 * time as i64))) + ";";
     section("RESERVATION", row.live.promised.map(expected).into_iter().collect());
     let run_limit = spec.request.run_limit.map(|limit| format!("RUNLIMIT {:.1} min", f64::from(limit) / 60.0));
     section(

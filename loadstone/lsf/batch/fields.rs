@@ -69,7 +69,7 @@ pub fn all(now: Millis, has_exit_reason: bool) -> Vec<Field<'static, Row>> {
         text("MIN_REQ_PROC", |row| Some(row.submitted.slots.to_string())),
         text("SUBMIT_TIME", |row| Some(minute(row.submitted.at))),
         text("START_TIME", |row| Some(minute(row.job.dispatch()?.0))),
-        text("ESTIMATED_START_TIME", |row| Some(minute(row.live.promised??))),
+        text("ESTIMATED_START_TIME", |row| Some(minute(1000 * row.live.promised?.time()? as Millis))),
         text("FINISH_TIME", |row| Some(minute(row.job.ending()?.0))),
         text("RUN_TIME", move |row| seconds(row.run_seconds(now))),
         text("PEND_TIME", move |row| Some(format!("{:.0}", row.seconds_by_state(now)[0]))),

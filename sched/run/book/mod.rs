@@ -17,7 +17,7 @@ use jobs::{
     protocol::{Filter, Receipt, Run},
 };
 use model::{HostName, JobId, Snapshot};
-use planner::{BucketId, Forecast, Now, Planner, Rules};
+use planner::{BucketId, Now, Planner, Rules};
 use store::{Records, Store};
 
 use self::classes::Classes;
@@ -78,7 +78,6 @@ pub struct Book {
     last_started: Option<(Arc<Submitted>, Arc<Payload>)>,
     /// By bucket and by whether a job is behind another, until the next cycle.
     reasons: AHashMap<(BucketId, bool), Arc<[String]>>,
-    forecast: Forecast,
     news: News,
 }
 
@@ -91,7 +90,7 @@ impl Book {
             has_new_usage: false,
             store: store.clone(),
             unfinished: 0,
-            forecast: Forecast::default(),
+
             last_started: None,
             rules,
             classes,
@@ -129,7 +128,7 @@ impl Book {
     pub fn reload(&mut self, rules: Arc<Rules>, snapshot: &Snapshot) -> Result<()> {
         let old = std::mem::replace(self, Book::load(self.store.clone(), rules, snapshot)?);
         self.planner.succeed(&old.planner);
-        (self.usage, self.news, self.forecast, self.has_new_usage) = (old.usage, old.news, old.forecast, true);
+        (self.usage, self.news, self.has_new_usage) = (old.usage, old.news, true);
         Ok(())
     }
 
@@ -149,10 +148,6 @@ impl Book {
         if self.unfinished + jobs.len() as u64 > MOST_UNFINISHED_JOBS {
             return Ok(Err(format!("a cluster has at most {MOST_UNFINISHED_JOBS} unfinished jobs")));
         }
-        let request = &mut new.spec.request;
-        request.estimate = request.estimate.or_else(|| {
-            self.forecast.estimate(&request.user, request.run_limit).filter(|_| self.rules.wants_forecasts())
-        });
         let (class, warnings) = match self.classes.admit(&mut new, &self.rules, &mut self.planner) {
             Ok(admitted) => admitted,
             Err(refusal) => return Ok(Err(refusal)),
@@ -272,9 +267,6 @@ impl Book {
         open.throttle.iter_mut().for_each(|throttle| _ = throttle.inside.remove(&id.index()));
         self.planner.release(id);
         self.usage.remove(&id);
-        if let Some(elapsed) = self.jobs[&id].ending().and_then(|(_, ending)| ending.elapsed) {
-            self.forecast.learn(&self.classes.request(self.open[&id.number()].class).user, elapsed / 1000);
-        }
         if let Some((_, host)) = self.run_of(id)
             && self.on_host.get_mut(&host).is_some_and(|jobs| jobs.remove(&id) && jobs.is_empty())
         {

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use ahash::AHashMap;
 use board::Counts;
 use itertools::Itertools;
-use jobs::{Millis, State, protocol::Live};
+use jobs::{State, protocol::Live};
 use model::{JobId, Text, reason::Reason};
-use planner::Promised;
 
 use super::{Book, now};
 
@@ -95,11 +94,7 @@ impl Book {
                 }
                 _ => Arc::default(),
             };
-            let promised = self
-                .planner
-                .promise_to(id)
-                .map(|promised| if let Promised::By(time) = promised { Some(1000 * time as Millis) } else { None });
-            Live { reasons, usage: self.usage.get(&id).copied(), promised }
+            Live { reasons, usage: self.usage.get(&id).copied(), promised: self.planner.promise_to(id) }
         };
         let lives = jobs.iter().map(live).collect();
         self.reasons = known;

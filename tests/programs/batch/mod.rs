@@ -6,6 +6,7 @@ mod faults;
 mod queries;
 mod recovery;
 mod running;
+mod starvation;
 mod submitting;
 
 use std::{fs, process::Command};

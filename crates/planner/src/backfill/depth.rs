@@ -73,6 +73,11 @@ impl Depths {
         self.shelved[bucket.0 as usize] = until;
     }
 
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.all >= MOST_PROMISES.max(self.most)
+    }
+
     pub fn unshelve_all(&mut self) {
         self.shelved.clear();
     }
@@ -86,9 +91,7 @@ impl Depths {
     /// What a bucket waits for, if fewer promises than the depth are about that. Working out its hosts adds to `steps`.
     #[inline]
     pub fn vacancy_for(&mut self, id: BucketId, scene: &Scene, steps: &mut u64) -> Option<Concern> {
-        if self.all >= MOST_PROMISES.max(self.most)
-            || self.shelved.get(id.0 as usize).is_some_and(|&until| scene.now < until)
-        {
+        if self.is_full() || self.shelved.get(id.0 as usize).is_some_and(|&until| scene.now < until) {
             return None;
         }
         let (bucket, count) = (scene.catalogue.get(id), scene.world.hosts.len());

@@ -57,6 +57,7 @@ impl Backfill {
                 window,
                 shares,
                 concern,
+
                 binds: false,
                 may_improve: false,
                 spares: Vec::new(),

@@ -69,11 +69,16 @@ pub struct Backfill {
     promises: IndexMap<JobId, Promise, ahash::RandomState>,
     /// The lowest priority whose promises bind so far in this cycle.
     bound: Option<i32>,
+    /// By bucket, how many of its jobs have one.
+    promised_buckets: Vec<u32>,
     /// By host.
     marks: Vec<Vec<Mark>>,
     /// For the terms that change with load.
     sieve: Sieve,
     steps_used: [u64; 2],
+    next_audit: u64,
+    /// Among the promises, when the cycle began.
+    lowest_priority: i32,
     endless_jobs: u64,
     /// Whether promises have been dropped whose jobs may not get a turn in this cycle.
     pub has_broken: bool,
@@ -96,6 +101,7 @@ impl Backfill {
     /// Hosts have become open to other users, so what could never run perhaps can.
     pub fn forget_verdicts(&mut self) {
         self.depths.unshelve_all();
+        self.next_audit = 0;
     }
 
     /// When a job that starts at `start` will have ended.
@@ -113,8 +119,14 @@ impl Backfill {
         }
     }
 
-    pub fn release(&mut self, job: JobId, until: u64) {
-        self.timeline.iter_mut().for_each(|(timeline, _)| _ = timeline.forget(job, (0, until)));
+    pub fn release(&mut self, job: JobId, running: &Running, present: &World, catalogue: &Catalogue) {
+        let window = Window { start: 0, end: running.until };
+        match &mut self.timeline {
+            Some((timeline, true)) => timeline.remove(job, window.span(), catalogue),
+            Some((timeline, false)) => _ = timeline.forget(job, window.span()),
+            None => {}
+        }
+        self.charge(catalogue.get(running.bucket), &running.shares, window, -1, present);
         self.promises.values_mut().for_each(|promise| promise.may_improve = true);
     }
 
@@ -131,22 +143,27 @@ impl Backfill {
 
     /// Whether a cycle that tries only new jobs, the highest of this priority, can rely on the promises as they stand.
     pub fn is_settled(&self, priority: i32, now: u64, present: &World) -> bool {
-        self.promises
-            .values()
-            .all(|promise| promise.priority >= priority && promise.window.start > now && promise.binds)
-            && self
-                .timeline
-                .as_ref()
-                .is_none_or(|(timeline, is_current)| !is_current || timeline.world.has_the_stocks_of(present))
+        let stands = |promise: &Promise| promise.priority >= priority && promise.window.start > now && promise.binds;
+        self.promises.values().all(stands) && self.knows_all_of(present)
+    }
+
+    /// Whether the timeline can place every bucket that there is.
+    fn knows_all_of(&self, present: &World) -> bool {
+        self.timeline
+            .as_ref()
+            .is_none_or(|(timeline, is_current)| !is_current || timeline.world.has_the_stocks_of(present))
     }
 
     pub fn begin_cycle(&mut self) {
         self.steps_used = [0; 2];
+        self.lowest_priority = self.promises.values().map(|promise| promise.priority).min().unwrap_or(i32::MIN);
     }
 
     /// Whether a bucket with no host to try now has any business in the cycle.
-    pub fn may_concern(&self, bucket: BucketId) -> bool {
-        !self.depths.is_shelved(bucket)
+    #[inline]
+    pub fn may_concern(&self, bucket: BucketId, priority: i32) -> bool {
+        let has_one = self.promised_buckets.get(bucket.0 as usize).is_some_and(|&count| count > 0);
+        has_one || (!self.depths.is_shelved(bucket) && (!self.depths.is_full() || priority > self.lowest_priority))
     }
 
     /// Starts a job if that breaks no promise, and otherwise gives it one if it is due one.
@@ -187,7 +204,7 @@ impl Backfill {
     fn start(&mut self, who: Applicant, shares: Shares, window: Window, scene: &Scene) -> Outcome {
         if !self.promises.is_empty() {
             self.lift(who.job, scene).inspect(|promise| self.depths.count(&promise.concern, -1));
-            self.charge(who, &shares, window, 1, scene);
+            self.charge(scene.catalogue.get(who.bucket), &shares, window, 1, scene.world);
         }
         Outcome::Starts(shares, window.end)
     }

@@ -11,11 +11,15 @@ use super::{
 };
 use crate::{
     amount::Amount,
+    bucket::Bucket,
     candidates::Candidates,
     common::Account,
     place::{place, place_again},
-    world::Shares,
+    world::{Shares, World},
 };
+
+/// The longest that the timeline goes by old load.
+const AUDIT_SECONDS: u64 = 10;
 
 pub struct Promise {
     pub who: Applicant,
@@ -42,8 +46,19 @@ impl Backfill {
         timeline
     }
 
-    /// Takes every promise off the timeline, because the present has changed other than by a job's start.
-    pub fn unbind_all(&mut self) {
+    /// Prepares for a cycle that starts with the first job. Jobs' starts and ends reach the timeline as they happen,
+    /// but load only now and then, since every promise must then be checked again.
+    pub fn review(&mut self, now: u64, present: &World) {
+        let is_late = self.promises.values().any(|promise| promise.window.start < now);
+        if is_late || now >= self.next_audit || self.promises.is_empty() || !self.knows_all_of(present) {
+            self.unbind_all();
+            self.next_audit = now + AUDIT_SECONDS;
+        }
+        self.bound = None;
+    }
+
+    /// Takes every promise off the timeline.
+    pub(super) fn unbind_all(&mut self) {
         for (&job, promise) in &mut self.promises {
             self.timeline
                 .iter_mut()
@@ -66,6 +81,11 @@ impl Backfill {
     #[inline]
     pub fn bind_down_to(&mut self, priority: i32, scene: &Scene) {
         if self.bound.is_none_or(|bound| priority < bound) {
+            if self.bound.is_none()
+                && self.promises.values().any(|promise| promise.binds && promise.priority < priority)
+            {
+                self.unbind_all();
+            }
             self.bound = Some(priority);
             let waiting = self.promises.iter().filter(|(_, promise)| !promise.binds && promise.priority >= priority);
             let waiting = waiting
@@ -116,7 +136,7 @@ impl Backfill {
     /// Puts a promise that is known to hold on the timeline. `hosts` are those that each of its parts may use.
     pub(super) fn enter(&mut self, mut promise: Promise, hosts: &[HostSet], scene: &Scene) {
         let Promise { who, window, ref shares, .. } = promise;
-        self.charge(who, shares, window, 1, scene);
+        self.charge(scene.catalogue.get(who.bucket), shares, window, 1, scene.world);
         let (timeline, bucket) = (self.timeline(scene), scene.catalogue.get(who.bucket));
         timeline.add(who.job, window.span(), who.bucket, shares, scene.catalogue);
         timeline.travel(window.start, scene.catalogue, drop);
@@ -136,6 +156,8 @@ impl Backfill {
             marks.push(Mark { job: who.job, start: window.start, binds: true, spare, movable });
         }
         promise.spares = world.common_costs(bucket, shares).into_iter().map(|cost| (cost.account, cost.left)).collect();
+        self.promised_buckets.resize(self.promised_buckets.len().max(who.bucket.0 as usize + 1), 0);
+        self.promised_buckets[who.bucket.0 as usize] += 1;
         self.promises.insert(who.job, Promise { binds: true, ..promise });
     }
 
@@ -144,13 +166,14 @@ impl Backfill {
         let promise = self.drop_promise(job)?;
         if promise.binds {
             self.timeline(scene).remove(job, promise.window.span(), scene.catalogue);
-            self.charge(promise.who, &promise.shares, promise.window, -1, scene);
+            self.charge(scene.catalogue.get(promise.who.bucket), &promise.shares, promise.window, -1, scene.world);
         }
         Some(promise)
     }
 
     pub(super) fn drop_promise(&mut self, job: JobId) -> Option<Promise> {
         let promise = self.promises.swap_remove(&job)?;
+        self.promised_buckets[promise.who.bucket.0 as usize] -= 1;
         promise
             .shares
             .iter()
@@ -160,13 +183,13 @@ impl Backfill {
     }
 
     /// Takes a job's shares off what the promises in its window have to spare, or with a `sign` of -1 gives them back.
-    pub(super) fn charge(&mut self, who: Applicant, shares: &Shares, window: Window, sign: i64, scene: &Scene) {
+    pub(super) fn charge(&mut self, bucket: &Bucket, shares: &Shares, window: Window, sign: i64, world: &World) {
         let is_meanwhile = |start| (window.start..window.end).contains(&start);
         for (share, host) in shares.iter().filter_map(|share| Some((share, share.host?))) {
             let marks = self.marks.get_mut(host.index()).into_iter().flatten().filter(|mark| is_meanwhile(mark.start));
             marks.for_each(|mark| mark.spare -= sign * i64::from(share.tasks));
         }
-        for cost in scene.world.common_costs(scene.catalogue.get(who.bucket), shares) {
+        for cost in world.common_costs(bucket, shares) {
             let spares = self
                 .promises
                 .values_mut()
@@ -212,7 +235,7 @@ impl Backfill {
         // Under another name, since the job may have a promise of its own on the timeline.
         let (trial, is_now, before) = (JobId(u64::MAX), window.start == 0, self.timeline(scene).steps);
         self.timeline(scene).add(trial, window.span(), who.bucket, shares, scene.catalogue);
-        self.charge(who, shares, window, 1, scene);
+        self.charge(scene.catalogue.get(who.bucket), shares, window, 1, scene.world);
         let are_kept = crossed.iter().all(|&(start, job)| {
             let Promise { who, window, ref shares, .. } = self.promises[&job];
             let shares = shares.clone();
@@ -221,7 +244,7 @@ impl Backfill {
             self.timeline(scene).add(job, window.span(), who.bucket, &shares, scene.catalogue);
             fits || (is_now && start < UNKNOWN && self.move_aside(job, scene))
         });
-        self.charge(who, shares, window, -1, scene);
+        self.charge(scene.catalogue.get(who.bucket), shares, window, -1, scene.world);
         let timeline = self.timeline(scene);
         timeline.remove(trial, window.span(), scene.catalogue);
         let steps = timeline.steps - before + 10 * crossed.len() as u64;

@@ -58,7 +58,7 @@ impl Batch {
     /// Reads whichever of the files there are. With no queue in them there is one, `normal`, that allows everything.
     pub fn read(site: &Site, schema: &Schema) -> Result<Self, Error> {
         let policy =
-            Policy { clean_period: 24 * 3600, terminate_interval: 10, age_bound: 48 * 3600, ..Policy::default() };
+            Policy { clean_period: 24 * 3600, terminate_interval: 10, age_bound: 60 * 3600, ..Policy::default() };
         let mut reader = Reader { schema, units: site.conf.units()?, policy, ignored: Vec::new() };
         let lints = [("warn", Lint::Warn), ("reject", Lint::Reject), ("off", Lint::Off)];
         reader.policy.lint =
