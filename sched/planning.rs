@@ -65,7 +65,8 @@ pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result
     let [(discipline, order)] = arguments.policy.all(rules.policy().discipline)?[..] else {
         bail!("a plan has one policy, depth and order; `sched simulate` compares several");
     };
-    let rules = order.into_iter().fold(rules, Rules::with_job_order);
+    let mut rules = order.into_iter().fold(rules, Rules::with_job_order);
+    rules.topology = arguments.policy.topology.or(rules.topology);
     let (rules, schema, workers) =
         (Arc::new(rules), snapshot.roster.schema.clone(), arguments.trial.workers(snapshot.host_count(), texts.len())?);
     let (mut planner, submitter) = (
@@ -178,6 +179,11 @@ fn print(lines: &[Line], planner: &Planner, snapshot: &Snapshot, out: &mut Outpu
                     .into_iter()
                     .filter(|all| !all.0.is_empty())
                     .for_each(|all| record["reserved"] = json!(all));
+                if let Some(footprint) = planner.has_shape(job).then(|| planner.footprint_of(job)).flatten() {
+                    let topology::Measures { form, mean_hops, io_hops } = &footprint.measures;
+                    record["shape"] = json!({"form": form, "mean_hops": mean_hops, "io_hops": io_hops, "extra_hosts": footprint.extra_hosts});
+                    text.push(format!("  {footprint}"));
+                }
                 jobs.memory_limit
                     .into_iter()
                     .for_each(|limit| record["memory_limit"] = json!(cli::JsonValue(limit.into())));

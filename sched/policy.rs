@@ -19,6 +19,9 @@ pub struct PolicyChoice {
     /// Which jobs of one priority go first, in every queue [default: as configured, else arrival]
     #[arg(long, value_name = "ORDER", value_delimiter = ',', value_parser = one_of(&JobOrder::NAMED))]
     job_order: Vec<JobOrder>,
+    /// The network: line:N, ring:N, mesh:XxY[xZ] or torus:XxY[xZ] [default: that of lsb.hosts]
+    #[arg(long, value_name = "SPEC")]
+    pub topology: Option<topology::Topology>,
 }
 
 impl PolicyChoice {

@@ -1,5 +1,6 @@
 //! `sched simulate`
 
+mod map;
 mod plot;
 
 use std::{path::PathBuf, time::Instant};
@@ -28,6 +29,15 @@ pub struct Arguments {
     /// The machine's processors [default: those of the SWF header, or the tables of --cluster]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     processors: Option<u32>,
+    /// Give every job this shape, such as convex:slack=25, or `none`; may be repeated
+    #[arg(long, value_name = "SHAPE")]
+    shape: Vec<String>,
+    /// Which of the shapes that fit a job takes
+    #[arg(long, value_name = "CHOICE", value_delimiter = ',', value_parser = ["best", "first"], default_value = "best")]
+    shape_choice: Vec<String>,
+    /// On a machine made from --topology, put an I/O node in each block of this size
+    #[arg(long, value_name = "XxYxZ", requires = "topology", value_parser = block)]
+    io_every: Option<[u32; 3]>,
     /// Replay only the first so many jobs
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     first: Option<u64>,
@@ -37,6 +47,12 @@ pub struct Arguments {
     /// Draw utilisation, queue length and waits by job size
     #[arg(long, value_name = "FILE.svg")]
     plot: Option<PathBuf>,
+}
+
+fn block(text: &str) -> Result<[u32; 3], &'static str> {
+    let sides: Option<Vec<u32>> = text.split('x').map(|side| side.parse().ok().filter(|&side| side > 0)).collect();
+    let sides = sides.filter(|sides| sides.len() <= 3).ok_or("give up to three sides, such as 4x4x2")?;
+    Ok(std::array::from_fn(|axis| sides.get(axis).copied().unwrap_or(1)))
 }
 
 /// One setting's replay.
@@ -51,14 +67,45 @@ impl Arguments {
     fn machine(&self, log: &JobLog, cluster: &Cluster, is_cluster_named: bool) -> Result<Machine> {
         ensure!(!is_cluster_named || self.processors.is_none(), "give --processors or --cluster, not both");
         if let Some(processors) = self.processors.or(log.processors).filter(|_| !is_cluster_named) {
-            return Ok(Machine::of_processors(processors));
+            let on = |topology: topology::Topology| {
+                Machine::of_topology(topology, processors.div_ceil(topology.size()), self.io_every)
+            };
+            return Ok(self.policy.topology.map_or_else(|| Machine::of_processors(processors), on));
         }
+        ensure!(self.io_every.is_none(), "on a cluster's tables, the I/O nodes are the hosts with `ionode`");
         let tables = cluster
             .snapshot()
             .context("the machine is that of --processors, an SWF header's MaxProcs, or a cluster's tables")?;
         let (rules, ignored) = cluster.rules(Some(&tables))?;
         cli::warnings_about(&rules, &ignored).iter().for_each(cli::warn);
         Ok(Machine::of_site(&tables, rules))
+    }
+
+    fn settings(&self, machine: &Machine) -> Result<Vec<Setting>> {
+        let mut shapes = Vec::new();
+        for text in self
+            .shape
+            .iter()
+            .map(|text| text.trim_start_matches("shape[").trim_end_matches(']'))
+            .pad_using(1, |_| "none")
+        {
+            if text == "none" {
+                shapes.push((None, false));
+                continue;
+            }
+            ensure!(machine.rules.topology.is_some(), "--shape needs --topology");
+            resreq::read(&format!("shape[{text}]"), &Default::default())?;
+            shapes.extend(self.shape_choice.iter().map(|choice| (Some(text.to_string()), choice == "first")));
+        }
+        let all = itertools::iproduct!(self.policy.all(machine.rules.policy().discipline)?, shapes);
+        Ok(all
+            .map(|((discipline, order), (shape, takes_first_shape))| Setting {
+                discipline,
+                order,
+                shape,
+                takes_first_shape,
+            })
+            .collect())
     }
 }
 
@@ -70,13 +117,13 @@ pub fn run(cluster: &Cluster, is_cluster_named: bool, arguments: &Arguments, out
     let mut log = JobLog::read(&TextFile::read_unzipping(&arguments.log)?)?;
     log.jobs.truncate(arguments.first.map_or(usize::MAX, |first| first as usize));
     log.jobs.iter_mut().filter(|_| arguments.at_once).for_each(|job| job.submitted = 1);
-    let machine = arguments.machine(&log, cluster, is_cluster_named)?;
-    let settings = arguments
-        .policy
-        .all(machine.rules.policy().discipline)?
-        .into_iter()
-        .map(|(discipline, order)| Setting { discipline, order })
-        .collect_vec();
+    let mut machine = arguments.machine(&log, cluster, is_cluster_named)?;
+    machine.rules.topology = arguments.policy.topology.or(machine.rules.topology);
+    let settings = arguments.settings(&machine)?;
+    planner::Planner::new(machine.rules.clone().into(), planner::Discipline::FirstFit, &machine.snapshot)
+        .host_faults()
+        .iter()
+        .for_each(cli::warn);
     tell(&log.remarks, "");
 
     let bar = ProgressBar::new((log.jobs.len() * settings.len()) as u64)
@@ -98,9 +145,18 @@ pub fn run(cluster: &Cluster, is_cluster_named: bool, arguments: &Arguments, out
         .try_for_each(|path| plot::draw(path, &runs, &log.jobs).with_context(|| path.display().to_string()))
 }
 
-fn label(Setting { discipline, order }: &Setting) -> String {
+fn label(Setting { discipline, order, shape, takes_first_shape }: &Setting) -> String {
     let depth = discipline.depth().map(|depth| format!("depth {depth}"));
-    [Some(discipline.name().into()), depth, order.map(|order| order.name().into())].into_iter().flatten().join(", ")
+    [
+        Some(discipline.name().into()),
+        depth,
+        order.map(|order| order.name().into()),
+        shape.clone(),
+        takes_first_shape.then(|| "first fit".into()),
+    ]
+    .into_iter()
+    .flatten()
+    .join(", ")
 }
 
 fn tell(remarks: &Remarks, prefix: &str) {
@@ -113,6 +169,8 @@ fn print(runs: &[Run], log: &JobLog, machine: &Machine, out: &mut Output) -> Res
     let headings =
         ["JOBS", "SKIPPED", "SLOWDOWN", "MEAN_WAIT", "MAX_WAIT", "MAX_RESPONSE", "UTILIZATION", "MAKESPAN/BOUND"];
     let mut table = Table::new([("SETTING", Left)].into_iter().chain(headings.map(|heading| (heading, Right))));
+    let headings = ["HOSTS_LOST_TO_SLACK", "SHARED_LINKS", "MEAN_HOPS", "IO_HOPS"];
+    let mut network_table = Table::new([("SETTING", Left)].into_iter().chain(headings.map(|heading| (heading, Right))));
     for Run { label, setting, replay, seconds } in runs {
         let (summary, skipped) = (replay.summary(&log.jobs), log.remarks.skipped() + replay.remarks.skipped());
         let (mut record, order) =
@@ -125,6 +183,27 @@ fn print(runs: &[Run], log: &JobLog, machine: &Machine, out: &mut Output) -> Res
             ("jobs_per_second", json!((summary.jobs as f64 / seconds).round())),
         ];
         more.into_iter().for_each(|(key, value)| record[key] = value);
+        if let Some(topology) = machine.rules.topology {
+            let network = replay.network_summary(&log.jobs, topology, summary.makespan);
+            let means = [
+                Some(network.hosts_lost_to_slack),
+                Some(network.shared_links),
+                Some(network.mean_hops),
+                network.io_hops,
+            ];
+            network_table.row(
+                [label.clone()]
+                    .into_iter()
+                    .chain(means.map(|mean| mean.map_or("-".into(), |mean| format!("{mean:.2}")))),
+            );
+            (record["shape"], record["shape_choice"]) =
+                (json!(setting.shape), json!(if setting.takes_first_shape { "first" } else { "best" }));
+            serde_json::to_value(network)?
+                .as_object()
+                .into_iter()
+                .flatten()
+                .for_each(|(key, value)| record[key] = value.clone());
+        }
         let means = [
             (summary.mean_bounded_slowdown, 2),
             (summary.mean_wait, 0),
@@ -148,5 +227,9 @@ fn print(runs: &[Run], log: &JobLog, machine: &Machine, out: &mut Output) -> Res
             ],
         )?;
     }
-    Ok(out.table(&table)?)
+    out.table(&table)?;
+    if machine.rules.topology.is_some() && !out.is_json {
+        out.line("").and_then(|()| out.table(&network_table))?;
+    }
+    Ok(())
 }

@@ -7,7 +7,7 @@ use formats::job_log::LoggedJob;
 use itertools::Itertools;
 use plotters::{coord::Shift, prelude::*};
 
-use super::Run;
+use super::{Run, map::Sheet};
 
 const STRETCHES: usize = 160;
 const PANEL: (u32, u32) = (1100, 260);
@@ -23,7 +23,7 @@ const COLOURS: [RGBColor; 7] = [
     BLACK,
 ];
 
-type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
+pub type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 
 fn colour(run: usize) -> RGBColor {
     COLOURS[run % COLOURS.len()]
@@ -39,9 +39,20 @@ fn unit_for(seconds: f64) -> (f64, &'static str) {
 
 pub fn draw(path: &Path, runs: &[Run], jobs: &[LoggedJob]) -> Result<()> {
     let (mut svg, legend_height) = (String::new(), LEGEND_LINE * (runs.len() as u32 + 1));
-    let page = SVGBackend::with_string(&mut svg, (PANEL.0, legend_height + 3 * PANEL.1)).into_drawing_area();
+    let network = runs.iter().find_map(|run| run.replay.network.as_ref());
+    let sheet = network.map(|network| Sheet::new(network.topology, PANEL.0));
+    let maps_height = sheet.as_ref().map_or(0, |sheet| sheet.height() * runs.len() as u32);
+    let page =
+        SVGBackend::with_string(&mut svg, (PANEL.0, legend_height + 3 * PANEL.1 + maps_height)).into_drawing_area();
     page.fill(&WHITE)?;
     let (legend, rest) = page.split_vertically(legend_height);
+    let (charts, maps) = rest.split_vertically(3 * PANEL.1);
+    for (sheet, network) in sheet.iter().zip(network) {
+        maps.split_evenly((runs.len(), 1))
+            .iter()
+            .zip(runs)
+            .try_for_each(|(area, run)| sheet.draw(area, run, jobs, network))?;
+    }
     for (place, Run { label, .. }) in runs.iter().enumerate() {
         let top = 12 + place as i32 * LEGEND_LINE as i32;
         legend.draw(&Rectangle::new([(80, top), (104, top + 12)], colour(place).filled()))?;
@@ -49,7 +60,7 @@ pub fn draw(path: &Path, runs: &[Run], jobs: &[LoggedJob]) -> Result<()> {
     }
     let ends =
         runs.iter().flat_map(|run| &run.replay.placed).map(|placed| placed.start + u64::from(jobs[placed.job].seconds));
-    let (panels, last) = (rest.split_evenly((3, 1)), ends.max().unwrap_or(1) as f64);
+    let (panels, last) = (charts.split_evenly((3, 1)), ends.max().unwrap_or(1) as f64);
     let series = runs.iter().map(|run| run.replay.series(jobs, STRETCHES, last / STRETCHES as f64)).collect_vec();
     for (which, title, scale) in [(0, "utilisation, %", 100.0), (1, "jobs waiting", 1.0)] {
         let lines = series
@@ -60,7 +71,7 @@ pub fn draw(path: &Path, runs: &[Run], jobs: &[LoggedJob]) -> Result<()> {
     }
     by_size(&panels[2], &series.into_iter().map(|series| series.wait_by_size).collect_vec())?;
     page.present()?;
-    drop((page, legend, rest, panels));
+    drop((page, legend, rest, charts, maps, panels));
     Ok(std::fs::write(path, svg)?)
 }
 

@@ -14,6 +14,7 @@ mod planning;
 mod reference;
 mod relay;
 mod segments;
+mod shapes;
 mod simulation;
 mod site;
 mod support;

@@ -150,8 +150,7 @@ fn two_databases_never_share_a_host_and_prefer_follows_one() {
         &[
             ("-R resident[db=nr]", "h:1"),
             ("-R resident[db=nt]", "busy...resident value (db)"),
-            ("-R resident[db=nr]", "h:1"),
-            ("", "h:1"),
+            ("-R resident[db=nr]", "busy...Reserved for a job ahead of it"),
         ],
     );
     assert_plan(

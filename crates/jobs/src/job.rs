@@ -54,6 +54,9 @@ pub struct Dispatch {
     pub reserved: Vec<(Text, f64)>,
     /// The first host's epoch. For as long as that lasts, the host can tell whether it has ever been given the job.
     pub epoch: u64,
+    /// Its shape on the network in words, if it asked for one.
+    #[serde(default)]
+    pub shape: Option<String>,
 }
 
 impl Dispatch {

@@ -81,6 +81,8 @@ pub struct Policy {
     pub limits: Vec<Limit>,
     /// Each type of compute unit, the default first, with its units in the file's order.
     pub compute_units: IndexMap<Text, Vec<Text>>,
+    /// The network, such as `torus:8x8x8`.
+    pub topology: Option<String>,
     /// What an amount of each of these resources is for, where the requirement does not say.
     pub reservation_scopes: IndexMap<Text, Scope>,
     /// Whether any other amount is for each task.

@@ -67,6 +67,8 @@ pub enum Reason {
     Spanning,
     /// The host would do for one part of a compound, but the parts do not all fit at once.
     PartsTogether,
+    /// The host would do, but such hosts do not make up the shape.
+    NoShape,
     /// The host would do, but what the job needs is promised to a job ahead of it.
     Promised,
     /// The search for a placement reached its limit, so there may be one.
@@ -116,6 +118,7 @@ impl fmt::Display for Reason {
             Reason::Limit(name) => return write!(f, "Resource limit reached ({name})"),
             Reason::TooFewSlots => "Not enough job slot(s)",
             Reason::PartsTogether => "The parts of the compound requirement fit alone, but not together",
+            Reason::NoShape => "The free hosts do not make up the job's shape",
             Reason::Promised => "Reserved for a job ahead of it, which it would delay",
             Reason::Undecided => "No placement was found within the search limit",
             Reason::Spanning => "Not enough hosts to meet the job's spanning requirement",

@@ -12,6 +12,7 @@ use model::{
     policy::{JobOrder, Lint, NameList, Policy, Queue},
 };
 use resreq::{Context, Diagnostic, Form, Requirement, Submitter, order::Order};
+use topology::Topology;
 
 /// Why a job is not accepted.
 #[derive(Debug, thiserror::Error)]
@@ -55,6 +56,18 @@ pub struct Admitted {
 }
 
 impl Admitted {
+    /// The seconds of waiting after which it asks for less: its alternatives' delays, and the `relax` of its shapes.
+    pub fn delays(&self) -> Vec<u64> {
+        let relaxed = self.combined.parts().filter_map(|part| part.shape.as_ref()?.relax);
+        self.combined
+            .forms()
+            .map(|(_, delay)| delay)
+            .chain(relaxed)
+            .filter(|&minutes| minutes > 0)
+            .map(|minutes| 60 * u64::from(minutes))
+            .collect()
+    }
+
     /// The fewest slots that its first alternative can start on.
     pub fn fewest_slots(&self) -> u32 {
         self.slots[0].iter().map(|slots| *slots.start()).sum()
@@ -70,6 +83,10 @@ pub struct Rules {
     pub(crate) two_sided_schema: Schema,
     pub(crate) units: Units,
     pub(crate) default_order: Order,
+    /// The network, if jobs may ask for shapes.
+    pub topology: Option<Topology>,
+    /// Whether a job takes the first shape that fits and not the best, for comparing.
+    pub takes_first_shapes: bool,
     checks_names: bool,
 }
 
@@ -97,8 +114,23 @@ impl Rules {
             .transpose()
             .map_err(|fault| format!("DEFAULT_RESREQ_ORDER: {fault}"))?;
         let default_order = order.and_then(|order| order.parts().next()?.order.clone()).unwrap_or_else(Order::standard);
+        let topology = policy
+            .topology
+            .as_deref()
+            .map(str::parse)
+            .transpose()
+            .map_err(|fault| format!("the Topology of lsb.hosts: {fault}"))?;
         let (checks_names, schema) = (schema.is_some(), schema.unwrap_or_default());
-        Ok(Rules { policy, two_sided_schema: schema.with_job_attributes(), schema, units, default_order, checks_names })
+        Ok(Rules {
+            policy,
+            two_sided_schema: schema.with_job_attributes(),
+            schema,
+            units,
+            default_order,
+            topology,
+            takes_first_shapes: false,
+            checks_names,
+        })
     }
 
     /// The queues that take no job, each with its fault.
@@ -259,7 +291,6 @@ impl Rules {
                     gpu_attributes || part.span.as_ref().is_some_and(|span| span.gpus_per_socket.is_some()),
                     "GPU attributes",
                 ),
-                (part.shape.is_some(), "shape"),
             ];
             unapplied.extend(sections.into_iter().filter(|(is_asked, _)| *is_asked).map(|(_, section)| section));
             if let Some(units) = part.compute_units.as_ref().filter(|units| units.exclusive) {

@@ -11,6 +11,7 @@ use model::{
 use resreq::{
     compute_units::ComputeUnits,
     order::Order,
+    shape::Shape,
     span::{Spread, Tile},
 };
 use smallvec::SmallVec;
@@ -30,7 +31,6 @@ pub struct Bucket {
     pub ways: SmallVec<[Way; 1]>,
     /// The job's `-m` and the queue's `HOSTS`.
     pub lists: [Option<ListId>; 2],
-    pub is_exclusive: bool,
     pub counters: Vec<Counter>,
     /// By `ACCEPT` expression: what is left of it for these jobs.
     pub verdicts: Arc<[Verdict]>,
@@ -63,6 +63,9 @@ pub struct Need {
     /// Needs with the same one find the same hosts spent. With 0, only a lack of slots counts.
     pub appetite: u8,
     pub spread: Spread,
+    pub shape: Option<Box<Shape>>,
+    /// Whether it takes whole hosts, for `-x` or for its shape.
+    pub is_exclusive: bool,
     pub same: Vec<ResourceId>,
     /// The type's place, and what is asked of its units.
     pub units: Option<(usize, ComputeUnits)>,
@@ -128,7 +131,7 @@ impl Need {
             || matches!(&self.spread, Spread::PerHost { by_kind, tile } if !by_kind.is_empty() || !matches!(tile, Some(Tile::Exactly(_))))
             || counters.iter().any(is_partial)
             || self.choices.iter().flatten().any(depends_on_hosts);
-        is_bound && *self.slots.end() > 1 && self.spread != Spread::OneHost
+        is_bound && self.shape.is_none() && *self.slots.end() > 1 && self.spread != Spread::OneHost
     }
 
     /// Whether a host that cannot take it has no bearing on the choice of others, as it has in a group.

@@ -122,7 +122,6 @@ impl Catalogue {
                     .flat_map(|need| &need.choices)
                     .flatten()
                     .any(|claim| rules.schema[claim.resource].shared),
-            is_exclusive: job.is_exclusive,
             counters,
             verdicts: verdicts(&mut self.verdicts, &attributes, rules, world),
             attributes,

@@ -12,7 +12,7 @@ use model::{
 };
 use resreq::{Comparison, Condition, Context, Literal};
 
-use crate::Rules;
+use crate::{Rules, layout::Layout};
 
 const MOST_HOSTS_IN_A_TERM: usize = 256;
 
@@ -31,6 +31,7 @@ pub struct ListId(usize);
 
 #[derive(Clone, Debug, Default)]
 pub struct Farm {
+    roster: Option<Arc<model::Roster>>,
     lists: IndexMap<NameList, Arc<HostList>>,
     /// By host: its row of lsb.hosts.
     pub rules: Vec<Option<usize>>,
@@ -42,6 +43,8 @@ pub struct Farm {
     pub policy_of: Vec<u32>,
     /// By type of compute unit, then by host: its unit's place in the file.
     pub units: Vec<Vec<Option<u32>>>,
+    pub layout: Option<Arc<Layout>>,
+    pub takes_first_shapes: bool,
     pub faults: Vec<String>,
 }
 
@@ -51,6 +54,13 @@ impl Farm {
         let (policy, mut farm) =
             (&rules.policy, Farm { rules: rule_of_each_host(&rules.policy, snapshot), ..Farm::default() });
         earlier.lists.keys().for_each(|names| _ = farm.list_id(names, policy, snapshot));
+        let is_same = earlier.roster.as_ref().is_some_and(|roster| Arc::ptr_eq(roster, &snapshot.roster));
+        farm.layout = if is_same {
+            earlier.layout.clone()
+        } else {
+            rules.topology.map(|topology| Arc::new(Layout::new(topology, snapshot, &mut farm.faults)))
+        };
+        (farm.roster, farm.takes_first_shapes) = (Some(snapshot.roster.clone()), rules.takes_first_shapes);
         for units in policy.compute_units.values() {
             let mut unit_of = vec![None; snapshot.host_count()];
             for (unit, place) in units.iter().zip(0..) {

@@ -18,6 +18,7 @@ mod catalogue;
 mod common;
 mod cycle;
 mod farm;
+mod layout;
 mod matching;
 mod need;
 mod place;
@@ -42,6 +43,7 @@ use backfill::Backfill;
 use bucket::Bucket;
 use catalogue::Catalogue;
 pub use cycle::Timings;
+pub use layout::Footprint;
 use matching::Matching;
 pub use model::policy::Discipline;
 use model::{HostName, JobId, Snapshot, Text, reason::Reason};
@@ -150,7 +152,7 @@ impl Planner {
         }
     }
 
-    /// What is wrong with hosts' `ACCEPT` expressions, and with queues' lists of hosts.
+    /// What is wrong with hosts' `ACCEPT` expressions and coordinates, and with queues' lists of hosts.
     pub fn host_faults(&self) -> &[String] {
         &self.world.farm.faults
     }

@@ -102,6 +102,13 @@ pub fn compile(
     {
         return Err(format!("-n must be a multiple of span[block={block}]").into());
     }
+    if let Some(shape) = &part.shape {
+        if part.compute_units.is_some() || job.combined.forms().any(|(form, _)| form.parts().count() > 1) {
+            return Err("shape[...] goes with neither cu[...] nor a compound".to_string().into());
+        }
+        // A job that runs already has any number of slots.
+        (*slots.start() > 0).then(|| world.check_shape(shape, &spread, &slots)).transpose()?;
+    }
     let units = part.compute_units.clone().map(|units| {
         let types = &rules.policy.compute_units;
         let place = units.unit_type.as_ref().map_or((!types.is_empty()).then_some(0), |name| types.get_index_of(name));
@@ -134,6 +141,8 @@ pub fn compile(
         order,
         choices,
         spread,
+        shape: part.shape.clone().map(Box::new),
+        is_exclusive: job.is_exclusive || part.shape.is_some(),
         same,
         units: units.transpose()?,
         resident,

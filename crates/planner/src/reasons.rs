@@ -132,6 +132,9 @@ impl Explainer<'_> {
         let (index, (reason, shortfall)) = alone.unwrap_or_else(|| {
             let reason = match parts.len() {
                 _ if self.planner.undecided.contains(&id) && !can_never_run => Reason::Undecided,
+                _ if bucket.needs[0].shape.is_some() && !self.fits_but_for_promises(id, &hosts[0], can_never_run) => {
+                    Reason::NoShape
+                }
                 _ if !can_never_run && self.planner.backfill.as_ref().is_some_and(Backfill::has_promises) => {
                     Reason::Promised
                 }
@@ -143,6 +146,19 @@ impl Explainer<'_> {
         let (mut tally, rooms) = sifted.swap_remove(index);
         tally.add(reason, can_never_run, rooms.len(), shortfall);
         tally
+    }
+
+    /// Whether a job with a shape finds one among `hosts`.
+    fn fits_but_for_promises(&self, id: BucketId, hosts: &[HostIndex], can_never_run: bool) -> bool {
+        let (world, need) = (&self.planner.world, &self.planner.bucket(id).needs[0]);
+        let (Some(layout), Some(shape), false) = (&world.farm.layout, &need.shape, can_never_run) else { return false };
+        let mut free = topology::Grid::new(layout.machine.topology);
+        hosts.iter().filter_map(|host| layout.cells[host.index()]).for_each(|cell| free.insert(cell));
+        let each =
+            hosts.iter().map(|&host| world.hosts[host.index()].slots.min(world.widest(need, host))).max().unwrap_or(1);
+        world
+            .wish(shape, need.slots.start().div_ceil(each.max(1)))
+            .is_ok_and(|wish| layout.machine.find(&free, &wish).is_some())
     }
 
     /// Counts the hosts that are of no use to a part, and gives the others with their room.
@@ -194,7 +210,7 @@ fn best_room<'a>(
             tasks: 1,
             need: index as u32,
             choice: choice as u16,
-            is_exclusive: bucket.is_exclusive,
+            is_exclusive: need.is_exclusive,
         };
         world.room(bucket, &[share], host, world.fewest_on(need, host))
     };

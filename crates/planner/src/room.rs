@@ -64,7 +64,7 @@ impl World {
                 tasks: 1,
                 need: need as u32,
                 choice: choice as u16,
-                is_exclusive: bucket.is_exclusive,
+                is_exclusive: bucket.needs[need].is_exclusive,
             };
             let shares = [Share { host: None, tasks: 0, ..share }, share];
             self.room(

@@ -88,7 +88,11 @@ impl Planner {
             let (bucket, queues) = (self.bucket(id), &self.rules.policy.queues);
             for (host, tasks) in hosts {
                 let left = left.entry(host).or_insert(self.world.hosts[host.index()].free());
-                let slots = if bucket.is_exclusive || tasks == 0 { *left } else { tasks.min(*left) };
+                let slots = if bucket.needs.iter().any(|need| need.is_exclusive) || tasks == 0 {
+                    *left
+                } else {
+                    tasks.min(*left)
+                };
                 *left -= slots;
                 kept.extend(
                     queues.get_index(bucket.queue).filter(|_| slots > 0).map(|(queue, _)| (job, queue, host, slots)),

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use formats::config::Batch;
-use model::{Host, Schema, Snapshot, Units, Value, builtin::*};
+use model::{Host, Kind, Resource, Schema, Snapshot, Units, Value, builtin::*};
 use planner::Rules;
+use topology::Topology;
 
 /// Idle hosts, and their rules.
 pub struct Machine {
@@ -34,6 +35,26 @@ impl Machine {
     /// So many processors that are all alike.
     pub fn of_processors(count: u32) -> Self {
         Machine::plain(Schema::default(), vec![server("machine", count)])
+    }
+
+    /// A host of so many `slots` at each place of a network, with an I/O node at the origin of each block of `io_every`.
+    pub fn of_topology(topology: Topology, slots: u32, io_every: Option<[u32; 3]>) -> Self {
+        let mut schema = Schema::default();
+        let resources = [
+            ("coord_x", Kind::Number),
+            ("coord_y", Kind::Number),
+            ("coord_z", Kind::Number),
+            ("ionode", Kind::Boolean),
+        ];
+        let [x, y, z, io] =
+            resources.map(|(name, kind)| schema.add(Resource::new(name, kind)).expect("the names are free"));
+        let host = |cell| {
+            let (mut host, at) = (server(&format!("n{cell:06}"), slots), topology.coordinates(cell));
+            [x, y, z].into_iter().zip(at).for_each(|(id, at)| host.set(id, f64::from(at)));
+            host.set(io, Value::Flag(io_every.is_some_and(|block| (0..3).all(|axis| at[axis] % block[axis] == 0))));
+            host
+        };
+        Machine::plain(schema, (0..topology.size()).map(host).collect())
     }
 
     /// A site's hosts as they would be with no work, and all of them up.

@@ -119,6 +119,7 @@ pub fn print(row: &Row, style: Style, out: &mut Output) -> Result<()> {
         false => format!("{resource} {amount}"),
     };
     section("RESERVED IN ALL", dispatch.iter().flat_map(|dispatch| &dispatch.reserved).map(amount).collect());
+    section("SHAPE", dispatch.and_then(|dispatch| dispatch.shape.clone()).into_iter().collect());
     let used = |usage: jobs::Usage| {
         format!("MAX MEM: {}; CPU: {:.1} seconds;", megabytes(usage.most_megabytes), usage.cpu_seconds)
     };

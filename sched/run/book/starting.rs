@@ -48,6 +48,12 @@ impl Book {
                 .map(|(id, amount)| (schema[id].name.clone(), amount))
                 .collect(),
             epoch: 0,
+            shape: self
+                .planner
+                .has_shape(id)
+                .then(|| self.planner.footprint_of(id))
+                .flatten()
+                .map(|footprint| footprint.to_string()),
         }
     }
 

@@ -141,7 +141,7 @@ impl Backfill {
         };
         let useful = |host: HostIndex, free: i64, time: u64| {
             let (state, window) = (present.hosts[host.index()], window_of(bucket, time));
-            let least = if bucket.is_exclusive { state.slots } else { present.fewest_on(need, host) };
+            let least = if need.is_exclusive { state.slots } else { present.fewest_on(need, host) };
             if free < least.into() {
                 0
             } else {

@@ -6,6 +6,7 @@
 mod flow;
 mod quotas;
 mod search;
+mod shapes;
 mod units;
 
 use std::ops::RangeInclusive;
@@ -41,8 +42,16 @@ pub fn place(
     waited_seconds: u64,
     ceilings: &Ceilings,
 ) -> Result<Shares, Miss> {
-    let mut placer =
-        Placer { world, bucket, ceilings, shares: Shares::new(), need: 0, choice: 0, steps_left: search::STEPS.0 };
+    let mut placer = Placer {
+        world,
+        bucket,
+        ceilings,
+        shares: Shares::new(),
+        need: 0,
+        choice: 0,
+        waited_seconds,
+        steps_left: search::STEPS.0,
+    };
     let mut ways = bucket.ways.iter().filter(|way| way.delay_seconds <= waited_seconds);
     match ways.any(|way| placer.way(way, candidates)) {
         true => Ok(placer.shares),
@@ -80,6 +89,7 @@ struct Placer<'a> {
     shares: Shares,
     need: usize,
     choice: usize,
+    waited_seconds: u64,
     steps_left: i64,
 }
 
@@ -106,7 +116,7 @@ impl Placer<'_> {
         let mut groups = way.needs.clone().map(|need| self.grouped(&way.same, candidates[need].all())).collect_vec();
         groups[0].keys().cloned().collect_vec().into_iter().any(|values| {
             let hosts = groups.iter_mut().map(|groups| groups.swap_remove(&values).unwrap_or_default()).collect_vec();
-            self.best_first(way, &hosts) || self.search(way, hosts)
+            self.best_first(way, &hosts) || (way.is_entangled && self.search(way, hosts))
         })
     }
 
@@ -144,9 +154,10 @@ impl Placer<'_> {
     #[inline]
     fn in_units(&mut self, candidates: &mut Candidates) -> bool {
         let need = &self.bucket.needs[self.need];
-        match &need.units {
-            None => self.exactly(candidates, need.slots.clone()),
-            Some((kind, wanted)) => self.compute_units(*kind, wanted, candidates.all()),
+        match (&need.shape, &need.units) {
+            (None, None) => self.exactly(candidates, need.slots.clone()),
+            (Some(shape), _) => self.shaped(shape, candidates.all()),
+            (_, Some((kind, wanted))) => self.compute_units(*kind, wanted, candidates.all()),
         }
     }
 
@@ -225,7 +236,7 @@ impl Placer<'_> {
             tasks,
             need: self.need as u32,
             choice: self.choice as u16,
-            is_exclusive: self.bucket.is_exclusive,
+            is_exclusive: self.bucket.needs[self.need].is_exclusive,
         }
     }
 

@@ -124,6 +124,18 @@ impl Reader<'_> {
                 add_group(&mut reader.policy.user_groups, row, "GROUP_NAME", "GROUP_MEMBER")
             }),
             "RESERVATIONUSAGE" => each_row(Self::reservation_scope),
+            "TOPOLOGY" => {
+                let mut specs = section
+                    .lines
+                    .iter()
+                    .filter_map(|line| line.text.rsplit('=').next())
+                    .filter(|text| !text.eq_ignore_ascii_case("TOPOLOGY"));
+                let only = specs.next().filter(|_| specs.next().is_none() && self.policy.topology.is_none());
+                let only =
+                    only.ok_or_else(|| section.place.error("give one topology, such as TOPOLOGY = torus:8x8x8"))?;
+                self.policy.topology = Some(only.trim_matches([' ', '"', '\t']).into());
+                Ok(())
+            }
             "PARAMETERS" => self.parameters(section),
             "USER" => self.user_limits(&section.rows()?),
             "LIMIT" => self.limits(section),
