@@ -11,7 +11,15 @@ use topology::{Geometry, Grid, Machine, Topology, Wish};
 const SIDE: usize = 24;
 
 fn wish(hosts: u32) -> Wish {
-    Wish { geometry: Geometry::Convex, hosts, slack: 0, io_count: 0, io_named: Vec::new(), takes_the_first: false }
+    Wish {
+        geometry: Geometry::Convex,
+        hosts,
+        slack: 0,
+        io_count: 0,
+        io_named: Vec::new(),
+        takes_the_first: false,
+        capacity: Default::default(),
+    }
 }
 
 fn grid(topology: Topology, is_free: &[bool]) -> Grid {

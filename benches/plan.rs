@@ -158,7 +158,9 @@ fn main() {
     let full = farm.changed(|host, _, _| host.set(model::builtin::SLOTS, 0.0));
     let usual = |cluster| Case::new(cluster, &farm.requests, "", 20_000);
     let (mut plain, mut two_sided) = (usual(&farm.cluster), usual(&accepting));
-    let [whole, with_accept] = cycle_times([&mut plain, &mut two_sided]);
+    let mut reserving = Case::under(Discipline::Backfill(4), &farm.cluster, &farm.requests, "", 20_000);
+    let [whole, with_accept, backfill] = cycle_times([&mut plain, &mut two_sided, &mut reserving]);
+    println!("whole cycle under backfill: {backfill:.2?}, {:.1} times first-fit's", backfill.div_duration_f64(whole));
     let last = plain.cycle();
     let (numpy, commit) = (numpy_milliseconds(), 100.0 * plain.planner.timings.commit.div_duration_f64(last));
     println!(

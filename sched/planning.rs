@@ -63,7 +63,7 @@ pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result
     let (rules, ignored) = cluster.rules(Some(snapshot))?;
     cli::warnings_about(&rules, &ignored).iter().for_each(warn);
     let [(discipline, order)] = arguments.policy.all(rules.policy().discipline)?[..] else {
-        bail!("a plan has one policy, depth and order; `sched simulate` compares several");
+        bail!(cli::WrongCall("a plan has one policy, depth and order; `sched simulate` compares several"));
     };
     let mut rules = order.into_iter().fold(rules, Rules::with_job_order);
     rules.topology = arguments.policy.topology.or(rules.topology);

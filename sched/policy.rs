@@ -39,7 +39,7 @@ impl PolicyChoice {
         }
         ensure!(
             self.depth.is_empty() || disciplines.iter().any(|discipline| discipline.depth().is_some()),
-            "--depth is for --policy backfill"
+            cli::WrongCall("--depth is for --policy backfill")
         );
         let orders = self.job_order.iter().copied().map(Some).chain(self.job_order.is_empty().then_some(None));
         Ok(itertools::iproduct!(disciplines, orders).collect())

@@ -5,8 +5,8 @@ mod plot;
 
 use std::{path::PathBuf, time::Instant};
 
-use anyhow::{Context, Result, ensure};
-use cli::{Align::*, Cluster, Output, Table, plural, printable};
+use anyhow::{Context, Result, bail, ensure};
+use cli::{Align::*, Cluster, Output, Table, WrongCall, plural, printable};
 use formats::{
     TextFile,
     job_log::{JobLog, Remarks},
@@ -20,7 +20,7 @@ use workers::Workers;
 use crate::policy::PolicyChoice;
 
 #[derive(clap::Args)]
-#[command(after_help = "Give several values, with commas between, to compare them.")]
+#[command(after_help = "To compare settings, give several with commas between, or repeat --shape.")]
 pub struct Arguments {
     /// An SWF log or an lsb.acct, gzipped or not; `-` is standard input
     log: PathBuf,
@@ -65,14 +65,23 @@ struct Run {
 
 impl Arguments {
     fn machine(&self, log: &JobLog, cluster: &Cluster, is_cluster_named: bool) -> Result<Machine> {
-        ensure!(!is_cluster_named || self.processors.is_none(), "give --processors or --cluster, not both");
+        ensure!(!is_cluster_named || self.processors.is_none(), WrongCall("give --processors or --cluster, not both"));
         if let Some(processors) = self.processors.or(log.processors).filter(|_| !is_cluster_named) {
+            let lacks_io = self.io_every.is_none() && self.shape.iter().any(|shape| shape.contains("io="));
+            ensure!(!lacks_io, WrongCall("the machine has no I/O nodes: give --io-every"));
+            let (site, _) = cluster.rules(None)?;
             let on = |topology: topology::Topology| {
-                Machine::of_topology(topology, processors.div_ceil(topology.size()), self.io_every)
+                let each = processors.div_ceil(topology.size());
+                if processors % topology.size() != 0 {
+                    cli::warn(format!(
+                        "the {processors} processors are rounded up to {each} on each host of {topology}"
+                    ));
+                }
+                Machine::of_topology(topology, each, self.io_every, site.policy())
             };
-            return Ok(self.policy.topology.map_or_else(|| Machine::of_processors(processors), on));
+            return Ok(self.policy.topology.map_or_else(|| Machine::of_processors(processors, site.policy()), on));
         }
-        ensure!(self.io_every.is_none(), "on a cluster's tables, the I/O nodes are the hosts with `ionode`");
+        ensure!(self.io_every.is_none(), WrongCall("on a cluster's tables, the I/O nodes are the hosts with `ionode`"));
         let tables = cluster
             .snapshot()
             .context("the machine is that of --processors, an SWF header's MaxProcs, or a cluster's tables")?;
@@ -93,7 +102,7 @@ impl Arguments {
                 shapes.push((None, false));
                 continue;
             }
-            ensure!(machine.rules.topology.is_some(), "--shape needs --topology");
+            ensure!(machine.rules.topology.is_some(), WrongCall("--shape needs --topology"));
             resreq::read(&format!("shape[{text}]"), &Default::default())?;
             shapes.extend(self.shape_choice.iter().map(|choice| (Some(text.to_string()), choice == "first")));
         }
@@ -112,10 +121,10 @@ impl Arguments {
 pub fn run(cluster: &Cluster, is_cluster_named: bool, arguments: &Arguments, out: &mut Output) -> Result<()> {
     ensure!(
         arguments.plot.iter().all(|path| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("svg"))),
-        "a plot is an .svg file"
+        WrongCall("a plot is an .svg file")
     );
-    let mut log = JobLog::read(&TextFile::read_unzipping(&arguments.log)?)?;
-    log.jobs.truncate(arguments.first.map_or(usize::MAX, |first| first as usize));
+    let most_jobs = arguments.first.map_or(usize::MAX, |first| first as usize);
+    let mut log = JobLog::read(&TextFile::read_unzipping(&arguments.log)?, most_jobs)?;
     log.jobs.iter_mut().filter(|_| arguments.at_once).for_each(|job| job.submitted = 1);
     let mut machine = arguments.machine(&log, cluster, is_cluster_named)?;
     machine.rules.topology = arguments.policy.topology.or(machine.rules.topology);
@@ -138,6 +147,12 @@ pub fn run(cluster: &Cluster, is_cluster_named: bool, arguments: &Arguments, out
     runs.iter()
         .take(if all_alike { 1 } else { runs.len() })
         .for_each(|run| tell(&run.replay.remarks, &if all_alike { String::new() } else { format!("{}: ", run.label) }));
+    if let Some(empty) = runs.iter().find(|run| run.replay.placed.is_empty()) {
+        bail!("no job of the log can run on this machine under {}", empty.label);
+    }
+    if !runs.iter().map(|run| run.replay.placed.len()).all_equal() {
+        cli::warn("these settings could not all run the same jobs, so their figures do not compare");
+    }
     print(&runs, &log, &machine, out)?;
     arguments
         .plot
@@ -160,8 +175,14 @@ fn label(Setting { discipline, order, shape, takes_first_shape }: &Setting) -> S
 }
 
 fn tell(remarks: &Remarks, prefix: &str) {
-    for (handling, reason, count, line) in remarks.iter() {
+    const MOST_CAUSES: usize = 12;
+    let mut causes = remarks.iter().sorted_by_key(|&(_, _, count, _)| std::cmp::Reverse(count));
+    for (handling, reason, count, line) in causes.by_ref().take(MOST_CAUSES) {
         eprintln!("{prefix}{handling} {}, first on line {line}: {}", plural(count, "record"), printable(reason));
+    }
+    if causes.len() > 0 {
+        let others = plural(causes.len(), "rarer cause");
+        eprintln!("{prefix}and {}, for {others}", plural(causes.map(|(_, _, count, _)| count).sum(), "record"));
     }
 }
 
@@ -173,13 +194,14 @@ fn print(runs: &[Run], log: &JobLog, machine: &Machine, out: &mut Output) -> Res
     let mut network_table = Table::new([("SETTING", Left)].into_iter().chain(headings.map(|heading| (heading, Right))));
     for Run { label, setting, replay, seconds } in runs {
         let (summary, skipped) = (replay.summary(&log.jobs), log.remarks.skipped() + replay.remarks.skipped());
-        let (mut record, order) =
-            (serde_json::to_value(&summary)?, setting.order.unwrap_or(machine.rules.policy().job_order));
+        let (mut record, policy) = (serde_json::to_value(&summary)?, machine.rules.policy());
+        let orders = policy.queues.values().flatten().map(|queue| setting.order.or(queue.job_order));
+        let order = orders.map(|order| order.unwrap_or(policy.job_order).name()).all_equal_value();
         let more = [
             ("skipped", json!(skipped)),
             ("policy", json!(setting.discipline.name())),
             ("depth", json!(setting.discipline.depth())),
-            ("job_order", json!(order.name())),
+            ("job_order", json!(order.unwrap_or("by queue"))),
             ("jobs_per_second", json!((summary.jobs as f64 / seconds).round())),
         ];
         more.into_iter().for_each(|(key, value)| record[key] = value);

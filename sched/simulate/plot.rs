@@ -82,7 +82,7 @@ fn over_time(area: &Area, title: &str, lines: &[Vec<f64>], seconds: f64) -> Resu
         .x_label_area_size(40)
         .y_label_area_size(68)
         .build_cartesian_2d(0.0..seconds / unit, 0.0..highest * 1.03)?;
-    let plain = |value: &f64| value.to_string();
+    let plain = |value: &f64| ((value * 1e6).round() / 1e6).to_string();
     chart
         .configure_mesh()
         .max_light_lines(0)

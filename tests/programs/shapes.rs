@@ -58,6 +58,16 @@ fn a_shape_is_placed_and_described_or_refused_with_what_would_do() {
 }
 
 #[test]
+fn a_shape_takes_hosts_of_different_sizes_and_one_alternative_may_be_impossible() {
+    let sandbox = Sandbox::with_hosts("host,ncpus,coord_x\na,2,0\nb,2,1\nc,2,2\nd,8,3\n");
+    let hosts = |topology, job| plan(&sandbox, topology, &[job]).records().remove(0)["hosts"].take();
+    assert_eq!(hosts("line:4", "-n 10 -R shape[contiguous]"), json!({"c": 2, "d": 8}));
+    assert_eq!(hosts("line:4", "-n 12 -R shape[convex]"), json!({"b": 2, "c": 2, "d": 8}));
+    let either = "-n 3 -R '{span[ptile=1] shape[convex]} || {span[ptile=1] shape[contiguous]}'";
+    assert_eq!(hosts("ring:4", either).as_object().unwrap().len(), 3);
+}
+
+#[test]
 fn wrong_coordinates_are_named_and_harm_no_job_without_a_shape() {
     let ran = plan(
         &farm("lost,2,2,,0,\nfar,2,2,4,0,\ntwin,2,2,0,0,\n"),

@@ -43,7 +43,10 @@ fn policies_are_compared_and_what_was_skipped_or_repaired_is_said() {
         assert!(said.contains(remark), "{said}");
     }
     assert!(std::fs::read_to_string(sandbox.folder.path().join("plot.svg")).unwrap().contains("jobs waiting"));
-    sandbox.run(&["sched", "simulate", "log.gz", "--policy", "fifo", "--depth", "2"]).failed_with("--depth is for");
+    let wrong = sandbox.run(&["sched", "simulate", "log.gz", "--policy", "fifo", "--depth", "2"]);
+    assert!(wrong.code == Some(2) && wrong.err.contains("--depth is for"), "{wrong:?}");
+    assert_eq!(figures(&sandbox, &["log.gz", "--first", "3"], &["jobs", "skipped"]), ["3 0"]);
+    sandbox.run(&["sched", "simulate", "log.gz", "--processors", "1"]).failed_with("no job of the log can run");
     sandbox.run(&["sched", "simulate", "plot.svg"]).failed_with("there is no job in it");
 }
 

@@ -14,6 +14,18 @@ impl fmt::Display for Reported {
 
 impl std::error::Error for Reported {}
 
+/// Options that do not go together, or a value that one does not take.
+#[derive(Debug)]
+pub struct WrongCall(pub &'static str);
+
+impl fmt::Display for WrongCall {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+impl std::error::Error for WrongCall {}
+
 /// Prints a command's error, if it has one, and gives its exit status. A closed pipe ends it quietly.
 pub fn finish(outcome: anyhow::Result<()>) -> ExitCode {
     let Err(error) = outcome else { return ExitCode::SUCCESS };
@@ -26,7 +38,7 @@ pub fn finish(outcome: anyhow::Result<()>) -> ExitCode {
         Some(diagnostic) => writeln!(io::stderr(), "{}", diagnostic.as_error()),
         None => writeln!(io::stderr(), "error: {}", printable(&format!("{error:#}"))),
     };
-    ExitCode::FAILURE
+    if error.is::<WrongCall>() { ExitCode::from(2) } else { ExitCode::FAILURE }
 }
 
 /// Sends a daemon's log to standard error.

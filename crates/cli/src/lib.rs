@@ -12,7 +12,7 @@ mod socket;
 pub use batch::{now, pending_json, pending_lines, reason_lines, refused, warn, warnings_about};
 pub use cluster::{CONTROL_SOCKET, Cluster, ClusterChoice, RELAY_SOCKET};
 pub use describe::{kind_in_words, resource_json, statuses};
-pub use exit::{Reported, finish, start_log};
+pub use exit::{Reported, WrongCall, finish, start_log};
 pub use machine::{long_time, minute_of_week, now_millis, short_time, this_host, this_user, user_name};
 pub use output::{Align, JsonObject, JsonValue, Output, Table, plural, printable};
 pub use scheduler::{InDoubt, SCHEDULER_SOCKET, TUNNEL_SOCKET};

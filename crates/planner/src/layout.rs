@@ -125,6 +125,7 @@ impl World {
             io_count,
             io_named,
             takes_the_first: self.farm.takes_first_shapes,
+            capacity: Default::default(),
         })
     }
 
@@ -133,38 +134,30 @@ impl World {
         let (wish, Some(layout)) = (self.wish(shape, 0)?, &self.farm.layout) else { return Ok(()) };
         let (topology, placed) = (layout.machine.topology, layout.hosts.iter().flatten());
         let per_host = match spread {
-            Spread::PerHost { tile: Some(Tile::Exactly(tile)), by_kind } if by_kind.is_empty() => vec![*tile],
-            Spread::AnyHosts => placed
-                .map(|host| self.hosts[host.index()].slots)
-                .filter(|&slots| slots > 0)
-                .sorted()
-                .rev()
-                .dedup()
-                .collect(),
+            Spread::PerHost { tile: Some(Tile::Exactly(tile)), by_kind } if by_kind.is_empty() => Some((*tile, *tile)),
+            Spread::AnyHosts => {
+                placed.map(|host| self.hosts[host.index()].slots).filter(|&slots| slots > 0).minmax().into_option()
+            }
             _ => return Err("shape[...] takes whole hosts, so the only span that goes with it is ptile=N".into()),
         };
-        let check = |hosts: u32| {
-            let (most, io) =
-                (Wish { hosts, ..wish.clone() }.most_hosts(), wish.io_count.max(wish.io_named.len() as u32));
-            let sizes = (shape.geometry == Geometry::Convex && shape.relax.is_none())
-                .then(|| topology.convex_sizes_around(hosts));
-            match sizes {
-                _ if hosts > topology.size() => {
-                    Err(format!("it needs {hosts} hosts, and {topology} has {}", topology.size()))
-                }
-                _ if io > most => Err(format!("{io} I/O nodes do not fit among {most} hosts")),
-                Some([Some(below), Some(above)]) if above > most => Err(format!(
-                    "no convex shape on {topology} has {hosts} hosts: the nearest have {below} and {above}, and slack={} would do",
-                    (100 * (above - hosts)).div_ceil(hosts)
-                )),
-                _ => Ok(()),
+        // Hosts that have yet to join may have any size.
+        let Some((smallest, largest)) = per_host else { return Ok(()) };
+        let (hosts, io) = (slots.start().div_ceil(largest), wish.io_count.max(wish.io_named.len() as u32));
+        let most = Wish { hosts: slots.end().div_ceil(smallest), ..wish }.most_hosts();
+        let slack_for = |size: u32| (100 * u64::from(size - hosts)).div_ceil(hosts.into());
+        let sizes =
+            (shape.geometry == Geometry::Convex && shape.relax.is_none()).then(|| topology.convex_sizes_around(hosts));
+        match sizes {
+            _ if hosts.max(io) > topology.size() => {
+                Err(format!("it needs {} hosts, and {topology} has {}", hosts.max(io), topology.size()))
             }
-        };
-        // Hosts that have yet to join may well have other sizes.
-        let sizes = per_host.into_iter().flat_map(|each| {
-            slots.start().div_ceil(each)..=slots.end().div_ceil(each).min(slots.start().div_ceil(each) + 64)
-        });
-        sizes.map(check).find_or_first(Result::is_ok).unwrap_or(Ok(()))
+            _ if io > most => Err(format!("{io} I/O nodes need as many hosts, and so slack={}", slack_for(io))),
+            Some([Some(below), Some(above)]) if above > most => Err(format!(
+                "no convex shape on {topology} has {hosts} hosts: the nearest have {below} and {above}, and slack={} would do",
+                slack_for(above)
+            )),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -107,7 +107,9 @@ pub fn compile(
             return Err("shape[...] goes with neither cu[...] nor a compound".to_string().into());
         }
         // A job that runs already has any number of slots.
-        (*slots.start() > 0).then(|| world.check_shape(shape, &spread, &slots)).transpose()?;
+        // Nor is a job refused for its size while another of its alternatives may do.
+        let sizes = if job.combined.forms().count() > 1 { 1..=u32::MAX } else { slots.clone() };
+        (*slots.start() > 0).then(|| world.check_shape(shape, &spread, &sizes)).transpose()?;
     }
     let units = part.compute_units.clone().map(|units| {
         let types = &rules.policy.compute_units;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use formats::config::Batch;
-use model::{Host, Kind, Resource, Schema, Snapshot, Units, Value, builtin::*};
+use model::{Host, Kind, Resource, Schema, Snapshot, Units, Value, builtin::*, policy::Policy};
 use planner::Rules;
 use topology::Topology;
 
@@ -25,20 +25,22 @@ fn server(name: &str, slots: u32) -> Host {
 }
 
 impl Machine {
-    fn plain(schema: Schema, hosts: Vec<Host>) -> Self {
-        let (policy, schema) =
-            (Batch::read(&Default::default(), &schema).expect("there is no file to fail").policy, Arc::new(schema));
+    /// It has one queue and no limits, and takes from `site` only how jobs are ordered and backfilled.
+    fn plain(schema: Schema, hosts: Vec<Host>, site: &Policy) -> Self {
+        let open = Batch::read(&Default::default(), &schema).expect("there is no file to fail").policy;
+        let Policy { discipline, job_order, age_bound, .. } = *site;
+        let (policy, schema) = (Policy { discipline, job_order, age_bound, ..open }, Arc::new(schema));
         let rules = Rules::new(policy, Some(schema.clone()), Units::default()).expect("the defaults are sound");
         Machine { snapshot: Snapshot::of(schema, hosts), rules, is_a_sites: false }
     }
 
     /// So many processors that are all alike.
-    pub fn of_processors(count: u32) -> Self {
-        Machine::plain(Schema::default(), vec![server("machine", count)])
+    pub fn of_processors(count: u32, site: &Policy) -> Self {
+        Machine::plain(Schema::default(), vec![server("machine", count)], site)
     }
 
     /// A host of so many `slots` at each place of a network, with an I/O node at the origin of each block of `io_every`.
-    pub fn of_topology(topology: Topology, slots: u32, io_every: Option<[u32; 3]>) -> Self {
+    pub fn of_topology(topology: Topology, slots: u32, io_every: Option<[u32; 3]>, site: &Policy) -> Self {
         let mut schema = Schema::default();
         let resources = [
             ("coord_x", Kind::Number),
@@ -54,7 +56,7 @@ impl Machine {
             host.set(io, Value::Flag(io_every.is_some_and(|block| (0..3).all(|axis| at[axis] % block[axis] == 0))));
             host
         };
-        Machine::plain(schema, (0..topology.size()).map(host).collect())
+        Machine::plain(schema, (0..topology.size()).map(host).collect(), site)
     }
 
     /// A site's hosts as they would be with no work, and all of them up.

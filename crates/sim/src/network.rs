@@ -67,11 +67,12 @@ impl Replay {
         }
     }
 
-    /// The first time at which the most jobs run, and those jobs.
+    /// The first time at which the running jobs times their slots is highest, and those jobs.
     pub fn busiest_moment<'a>(&'a self, jobs: &'a [LoggedJob]) -> (u64, impl Iterator<Item = &'a Placed>) {
-        let counts = self.events(jobs).scan(0, |count, (time, is_start, _)| {
-            *count += if is_start { 1 } else { -1 };
-            Some((-*count, time))
+        let counts = self.events(jobs).scan((0, 0), |(count, slots), (time, is_start, index)| {
+            let sign = if is_start { 1 } else { -1 };
+            (*count, *slots) = (*count + sign, *slots + sign * i128::from(jobs[self.placed[index].job].slots));
+            Some((-*count * *slots, time))
         });
         let time = counts.min().map_or(0, |(_, time)| time);
         (

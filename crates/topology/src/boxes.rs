@@ -72,13 +72,15 @@ impl Machine {
             (self.topology, wish.io_named.iter().map(|&cell| self.topology.coordinates(cell)).collect_vec());
         let mut boxes = free.boxes(wish.hosts..=wish.most_hosts());
         boxes.sort_by_key(|(lengths, _)| lengths.iter().product::<u32>());
-        for (lengths, origins) in boxes.iter_mut().filter(|_| wish.needs_io()) {
+        for (lengths, origins) in boxes.iter_mut().filter(|_| wish.needs_io() || wish.capacity.tasks > 0) {
             let holds = |origin: [u32; 3], at: &[u32; 3]| {
                 (0..3)
                     .all(|axis| (at[axis] + topology.sides[axis] - origin[axis]) % topology.sides[axis] < lengths[axis])
             };
             *origins = origins.filtered(|origin| {
-                named.iter().all(|at| holds(origin, at)) && self.io.count_in(origin, *lengths) >= wish.io_count
+                wish.capacity.is_met(|grid| grid.count_in(origin, *lengths) as usize)
+                    && named.iter().all(|at| holds(origin, at))
+                    && self.io.count_in(origin, *lengths) >= wish.io_count
             });
         }
         let weigh = |&(lengths, origin): &([u32; 3], [u32; 3])| {

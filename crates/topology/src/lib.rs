@@ -11,5 +11,5 @@ mod network;
 mod runs;
 
 pub use grid::Grid;
-pub use machine::{Geometry, Machine, Measures, Wish};
+pub use machine::{Capacity, Geometry, Machine, Measures, Wish};
 pub use network::{Cell, Topology};

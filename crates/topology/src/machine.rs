@@ -33,6 +33,28 @@ pub struct Wish {
     pub io_named: Vec<Cell>,
     /// Whether to take the first shape that fits and not the best, for comparing.
     pub takes_the_first: bool,
+    /// What they must hold between them.
+    pub capacity: Capacity,
+}
+
+/// A demand for room, where places differ in how much they have. By default there is none.
+#[derive(Clone, Debug, Default)]
+pub struct Capacity {
+    /// The room that is needed.
+    pub tasks: u32,
+    /// Each amount of room, and the places that have it.
+    pub rooms: Vec<(u32, Grid)>,
+}
+
+impl Capacity {
+    /// Whether some places have enough. `count` says how many of them are in a grid.
+    pub(crate) fn is_met(&self, count: impl Fn(&Grid) -> usize) -> bool {
+        self.rooms.iter().map(|(room, grid)| u64::from(*room) * count(grid) as u64).sum::<u64>() >= self.tasks.into()
+    }
+
+    pub(crate) fn room_at(&self, cell: Cell) -> u32 {
+        self.rooms.iter().find(|(_, grid)| grid.contains(cell)).map_or(0, |(room, _)| *room)
+    }
 }
 
 impl Wish {
@@ -161,7 +183,10 @@ impl Machine {
             (topology.mean_hops(&cells), cells)
         };
         let centres = places.iter().step_by(places.len().div_ceil(MOST_CENTRES).max(1)).filter(|_| is_possible);
-        centres.map(around).min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, cells)| cells)
+        let has_room = |(_, cells): &(f64, Vec<Cell>)| {
+            wish.capacity.is_met(|grid| cells.iter().filter(|&&cell| grid.contains(cell)).count())
+        };
+        centres.map(around).filter(has_room).min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, cells)| cells)
     }
 
     /// How these places lie, in the order in which they were found.

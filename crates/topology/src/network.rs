@@ -35,7 +35,10 @@ impl FromStr for Topology {
         if sides.iter().fold(1u64, |cells, &side| cells.saturating_mul(side.into())) > MOST_CELLS
             || sides.iter().all(|&side| side > u64::BITS)
         {
-            return Err(format!("a topology has at most {MOST_CELLS} places, and one side of at most {}", u64::BITS));
+            return Err(format!(
+                "a topology has at most {MOST_CELLS} places, and in three dimensions some side of at most {}",
+                u64::BITS
+            ));
         }
         Ok(Topology { sides, wraps: matches!(kind, "ring" | "torus") })
     }

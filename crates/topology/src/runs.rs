@@ -61,8 +61,12 @@ impl Machine {
             (places(&|cell| self.io.contains(cell)), wish.io_count as usize),
             (places(&|cell| wish.io_named.contains(&cell)), wish.io_named.len()),
         ];
+        let rooms = stretch.iter().take_while(|_| wish.capacity.tasks > 0).map(|&cell| wish.capacity.room_at(cell));
+        let mut room_before = vec![0];
+        rooms.for_each(|room| room_before.push(room_before[room_before.len() - 1] + u64::from(room)));
         let run = |start: usize| {
-            let mut end = start + wish.hosts as usize;
+            let enough = room_before.get(start).map_or(0, |before| before + u64::from(wish.capacity.tasks));
+            let mut end = (start + wish.hosts as usize).max(room_before.partition_point(|&room| room < enough));
             for (places, count) in needs.iter().filter(|(_, count)| *count > 0) {
                 end = end.max(places.get(places.partition_point(|&place| place < start) + count - 1)? + 1);
             }

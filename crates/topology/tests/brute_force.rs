@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 use itertools::Itertools;
-use topology::{Cell, Geometry, Grid, Machine, Topology, Wish};
+use topology::{Capacity, Cell, Geometry, Grid, Machine, Topology, Wish};
 
 const NETWORKS: [&str; 9] =
     ["line:9", "ring:7", "ring:8", "mesh:4x3", "torus:4x3", "torus:6x2", "mesh:2x3x2", "torus:2x2x3", "torus:1x5x2"];
@@ -61,6 +61,7 @@ fn every_shape_that_is_found_is_valid_and_none_is_missed() {
         let mut rng = Rng::with_seed(seed);
         let topology: Topology = rng.choice(NETWORKS).unwrap().parse().unwrap();
         let busy = rng.u32(..4);
+        let (large, small): (Vec<_>, Vec<_>) = (0..topology.size()).partition(|_| rng.bool());
         let [free, io] =
             [10 - busy, 2].map(|tenths| (0..topology.size()).filter(|_| rng.u32(..10) < tenths).collect_vec());
         let wish = Wish {
@@ -70,6 +71,10 @@ fn every_shape_that_is_found_is_valid_and_none_is_missed() {
             io_count: rng.choice([0, 0, 1, 2]).unwrap(),
             io_named: io.iter().copied().filter(|_| rng.u32(..6) == 0).collect(),
             takes_the_first: rng.u32(..4) == 0,
+            capacity: Capacity {
+                tasks: rng.choice([0, 0, 6, 12]).unwrap(),
+                rooms: vec![(4, grid_of(topology, &large)), (1, grid_of(topology, &small))],
+            },
         };
         let has_io = |cells: &[Cell]| {
             cells.iter().filter(|cell| io.contains(cell)).count() >= wish.io_count as usize
@@ -78,6 +83,7 @@ fn every_shape_that_is_found_is_valid_and_none_is_missed() {
         let is_valid = |cells: &[Cell]| {
             (wish.hosts..=wish.most_hosts()).contains(&(cells.len() as u32))
                 && has_io(cells)
+                && cells.iter().map(|cell| if large.contains(cell) { 4 } else { 1 }).sum::<u32>() >= wish.capacity.tasks
                 && has_shape(topology, wish.geometry, cells)
         };
         let (machine, grid) = (Machine::new(topology, &io), grid_of(topology, &free));
@@ -91,7 +97,7 @@ fn every_shape_that_is_found_is_valid_and_none_is_missed() {
         let gathered = machine.gather(&grid, &wish);
         assert!(
             gathered.iter().all(|cells| has_io(cells) && cells.len() >= wish.hosts as usize)
-                && (gathered.is_some() || found.is_none())
+                && (gathered.is_some() || found.is_none() || wish.capacity.tasks > 0)
         );
         for cells in found.iter().chain(&gathered) {
             assert!(cells.iter().all_unique() && cells.iter().all(|cell| free.contains(cell)), "seed {seed}");
@@ -124,6 +130,7 @@ fn convex_jobs_share_no_link() {
                 io_count: 0,
                 io_named: Vec::new(),
                 takes_the_first: false,
+                capacity: Capacity::default(),
             };
             let cells = Machine::new(topology, &[]).find(&grid_of(topology, &free), &wish).unwrap_or_default();
             assert!(routed(topology, &cells).into_iter().all(|link| used.insert(link)), "{network}, seed {seed}");

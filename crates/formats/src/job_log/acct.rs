@@ -15,10 +15,10 @@ const REQUIREMENT: usize = 13;
 /// No field before this can be the effective requirement.
 const LISTS: usize = 50;
 
-pub fn read(text: &str, log: &mut JobLog) {
+pub fn read(text: &str, most_jobs: usize, log: &mut JobLog) {
     let (mut format, mut record) = (csv::ReaderBuilder::new(), StringRecord::new());
     let mut reader = format.delimiter(b' ').has_headers(false).flexible(true).from_reader(text.as_bytes());
-    while let Ok(true) = reader.read_record(&mut record) {
+    while log.jobs.len() < most_jobs && reader.read_record(&mut record).unwrap_or(false) {
         let line = record.position().map_or(0, |position| position.line() as usize);
         let number = |place: usize| record.get(place).and_then(|field| field.parse().ok()).unwrap_or(f64::NAN);
         match &record[0] {

@@ -101,14 +101,14 @@ struct Record {
 }
 
 impl JobLog {
-    /// Reads either format.
-    pub fn read(file: &TextFile) -> Result<Self, Error> {
+    /// Reads either format, until it has `most_jobs`.
+    pub fn read(file: &TextFile, most_jobs: usize) -> Result<Self, Error> {
         let (mut log, is_lsf) =
             (JobLog::default(), file.text.lines().any(|line| line.trim_start().starts_with("\"JOB_FINISH")));
         if is_lsf {
-            acct::read(&file.text, &mut log)
+            acct::read(&file.text, most_jobs, &mut log)
         } else {
-            swf::read(&file.text, &mut log)
+            swf::read(&file.text, most_jobs, &mut log)
         }
         let Some(first) = log.jobs.iter().map(|job| job.submitted).min() else {
             let cause = log
@@ -126,9 +126,12 @@ impl JobLog {
 
     fn add(&mut self, Record { submitted, seconds, limit, slots }: Record, job: LoggedJob) {
         let faults = [
-            (!(0.0..LONGEST).contains(&submitted), "no submit time"),
-            (!(0.0..f64::from(u32::MAX)).contains(&seconds), "no run time"),
-            (!(1.0..=crate::bsub::MAX_SLOTS.into()).contains(&slots), "no number of processors"),
+            (!(0.0..LONGEST).contains(&submitted), "no submit time, or one out of range"),
+            (!(0.0..f64::from(u32::MAX)).contains(&seconds), "no run time, or one out of range"),
+            (
+                !(1.0..=crate::bsub::MAX_SLOTS.into()).contains(&slots) || slots.fract() != 0.0,
+                "no whole number of processors in range",
+            ),
         ];
         if let Some((_, reason)) = faults.into_iter().find(|(holds, _)| *holds) {
             return self.remarks.add(Handling::Skipped, reason, job.line);

@@ -4,9 +4,12 @@ use super::{Handling, JobLog, LoggedJob, Record};
 
 const FIELDS: std::ops::RangeInclusive<usize> = 12..=18;
 
-pub fn read(text: &str, log: &mut JobLog) {
+pub fn read(text: &str, most_jobs: usize, log: &mut JobLog) {
     let mut nodes = None;
     for (line, text) in (1..).zip(text.lines()) {
+        if log.jobs.len() == most_jobs {
+            break;
+        }
         let is_gap = |c: char| c.is_whitespace() || ",;|\"".contains(c);
         if let Some(comment) = text.trim_start().trim_start_matches('"').strip_prefix([';', '#']) {
             let mut words = comment.split(|c| is_gap(c) || c == ':').filter(|word| !word.is_empty());

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use model::{HostIndex, HostSet};
 
 use super::{Applicant, Backfill, Ceilings, Scene, UNKNOWN, marks::Window, promises::Promise};
-use crate::{BucketId, bucket::Bucket, candidates::Candidates, place::Miss, sieve::Sieve, world::Shares};
+use crate::{BucketId, bucket::Bucket, candidates::Candidates, place::Miss, world::Shares};
 
 /// A sweep of more steps than this that finds nothing is not made again for so many seconds.
 const COSTLY: (u64, u64) = (2000, 60);
@@ -44,6 +44,10 @@ impl Backfill {
 
     pub(super) fn promise(&mut self, who: Applicant, scene: &mut Scene) {
         let Some(concern) = self.depths.vacancy_for(who.bucket, scene, &mut self.steps_used[0]) else { return };
+        // Among many running jobs, this is cheaper to learn here than from a sweep that finds nothing.
+        if scene.running.len() as u64 > COSTLY.0 && self.is_hopeless(who.bucket, scene) {
+            return self.depths.shelve(who.bucket, u64::MAX);
+        }
         let (bucket, hosts, before) =
             (scene.catalogue.get(who.bucket), self.eligible(who.bucket, scene), self.timeline(scene).steps);
         let found = self.earliest(who, &hosts, u64::MAX, scene);
@@ -57,18 +61,21 @@ impl Backfill {
                 window,
                 shares,
                 concern,
-
                 binds: false,
                 may_improve: false,
                 spares: Vec::new(),
             };
             self.enter(promise, &hosts, scene);
         } else if steps > COSTLY.0 {
-            self.steps_used[0] += 20 * scene.world.hosts.len() as u64;
-            let is_hopeless = Sieve::default().fits_when_idle(&mut scene.world.idle(scene.rules), bucket, scene.rules)
-                == Err(Miss::NoRoom);
-            self.depths.shelve(who.bucket, if is_hopeless { u64::MAX } else { scene.now + COSTLY.1 });
+            let until = if self.is_hopeless(who.bucket, scene) { u64::MAX } else { scene.now + COSTLY.1 };
+            self.depths.shelve(who.bucket, until);
         }
+    }
+
+    fn is_hopeless(&mut self, id: BucketId, scene: &Scene) -> bool {
+        let idle = self.idle.get_or_insert_with(|| Box::new(scene.world.idle(scene.rules)));
+        self.steps_used[0] += scene.world.hosts.len() as u64 / 20;
+        self.depths.lasting.fits_when_idle(idle, scene.catalogue.get(id), scene.rules) == Err(Miss::NoRoom)
     }
 
     /// Moves a promise earlier, if that can be done with all the others staying as they are.

@@ -75,6 +75,8 @@ pub struct Backfill {
     marks: Vec<Vec<Mark>>,
     /// For the terms that change with load.
     sieve: Sieve,
+    /// The hosts with no work, made at most once a cycle.
+    idle: Option<Box<World>>,
     steps_used: [u64; 2],
     next_audit: u64,
     /// Among the promises, when the cycle began.
@@ -155,7 +157,7 @@ impl Backfill {
     }
 
     pub fn begin_cycle(&mut self) {
-        self.steps_used = [0; 2];
+        (self.steps_used, self.idle) = ([0; 2], None);
         self.lowest_priority = self.promises.values().map(|promise| promise.priority).min().unwrap_or(i32::MIN);
     }
 

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use model::HostIndex;
 use resreq::shape::Shape;
-use topology::Grid;
+use topology::{Capacity, Cell, Grid, Machine, Wish};
 
 use super::Placer;
 
@@ -23,29 +23,48 @@ impl Placer<'_> {
         };
         let rooms = hosts.iter().filter_map(|&host| room(host)).collect_vec();
         let is_relaxed = shape.relax.is_some_and(|minutes| self.waited_seconds >= 60 * u64::from(minutes));
-        // Each host takes as many tasks as the least of them can, so the largest hosts are tried alone first.
-        let sizes = rooms.iter().map(|(_, room)| *room).dedup().sorted_unstable().rev().dedup().collect_vec();
-        sizes.into_iter().any(|each| {
-            let mut free = Grid::new(layout.machine.topology);
-            rooms.iter().filter(|(_, room)| *room >= each).for_each(|&(cell, _)| free.insert(cell));
-            let counts = (fewest.div_ceil(each)..=most.div_ceil(each).min(free.count())).rev();
-            let wishes = counts.filter_map(|count| self.world.wish(shape, count).ok());
-            let strict = wishes.clone().find_map(|wish| layout.machine.find(&free, &wish));
-            let Some(cells) = strict
-                .or_else(|| wishes.take_while(|_| is_relaxed).find_map(|wish| layout.machine.gather(&free, &wish)))
-            else {
-                return false;
-            };
-            self.or_undo(|placer| {
-                let mut left = most;
-                for host in cells.iter().filter_map(|&cell| layout.hosts[cell as usize]) {
-                    let tasks = placer.room(host).min(each).min(left);
-                    placer.shares.push(placer.share(host, tasks));
-                    placer.world.post(placer.bucket, &placer.shares, 1);
-                    left -= tasks;
-                }
-                most - left >= fewest
+        let by_room = rooms.iter().map(|(_, room)| *room).dedup().sorted_unstable().rev().dedup().map(|each| {
+            let mut grid = Grid::new(layout.machine.topology);
+            rooms.iter().filter(|(_, room)| *room == each).for_each(|&(cell, _)| grid.insert(cell));
+            (each, grid)
+        });
+        let by_room = by_room.collect_vec();
+        let ([(largest, roomiest), ..], [.., (smallest, _)], Ok(wish)) =
+            (&by_room[..], &by_room[..], self.world.wish(shape, 0))
+        else {
+            return false;
+        };
+        // The largest hosts are tried alone, for the most tasks; and then ever more hosts of any size, for the fewest.
+        let (mut tries, mut all) = (Vec::new(), Grid::new(layout.machine.topology));
+        let alone = (fewest.div_ceil(*largest)..=most.div_ceil(*largest).min(roomiest.count())).rev();
+        tries.push((roomiest, wish.clone(), alone.collect_vec()));
+        if largest > smallest {
+            rooms.iter().for_each(|&(cell, _)| all.insert(cell));
+            let counts = fewest.div_ceil(*largest)..=most.div_ceil(*smallest).min(all.count());
+            let capacity = Capacity { tasks: fewest, rooms: by_room.clone() };
+            tries.push((&all, Wish { capacity, ..wish }, counts.collect()));
+        }
+        let mut first_by = |search: fn(&Machine, &Grid, &Wish) -> Option<Vec<Cell>>| {
+            tries.iter_mut().find_map(|(free, wish, counts)| {
+                counts.iter().find_map(|&count| {
+                    wish.hosts = count;
+                    search(&layout.machine, free, wish)
+                })
             })
+        };
+        let Some(cells) = first_by(Machine::find).or_else(|| is_relaxed.then(|| first_by(Machine::gather))?) else {
+            return false;
+        };
+        self.or_undo(|placer| {
+            let mut left = most;
+            for host in cells.iter().filter_map(|&cell| layout.hosts[cell as usize]) {
+                let widest = placer.world.widest(need, host);
+                let tasks = placer.room(host).min(widest).min(left);
+                placer.shares.push(placer.share(host, tasks));
+                placer.world.post(placer.bucket, &placer.shares, 1);
+                left -= tasks;
+            }
+            most - left >= fewest
         })
     }
 }
