@@ -32,14 +32,21 @@ impl Count {
 }
 
 impl Backfill {
-    /// For each of a bucket's parts, the open hosts that pass the terms which no job's end can change.
+    /// For each of a bucket's parts, the open hosts that pass the terms which no job's end can change. They are
+    /// woken on the timeline.
     pub(super) fn eligible(&mut self, id: BucketId, scene: &Scene) -> Vec<HostSet> {
         let bucket = scene.catalogue.get(id);
         let hosts = |need| {
             let lasting = self.depths.lasting.ever_usable(scene.world, bucket, need, scene.rules);
             self.sieve.usable_at_this_load(lasting, scene.world, &bucket.needs[need], scene.rules)
         };
-        (0..bucket.needs.len()).map(hosts).collect()
+        let hosts = (0..bucket.needs.len()).map(hosts).collect_vec();
+        for (need, hosts) in bucket.needs.iter().zip(&hosts) {
+            // Compute units count the hosts that the job cannot use too.
+            let whole_farm = need.units.as_ref().map(|_| scene.world.all_hosts());
+            self.timeline(scene).wake(whole_farm.as_ref().unwrap_or(hosts), scene.catalogue);
+        }
+        hosts
     }
 
     pub(super) fn promise(&mut self, who: Applicant, scene: &mut Scene) {

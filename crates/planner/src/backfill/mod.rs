@@ -116,7 +116,9 @@ impl Backfill {
         self.endless_jobs += u64::from(running.until > UNKNOWN);
         match &mut self.timeline {
             Some((timeline, true)) => timeline.add(job, (0, running.until), running.bucket, &running.shares, catalogue),
-            Some((timeline, false)) => timeline.note(job, (0, running.until), running.bucket, &running.shares),
+            Some((timeline, false)) => {
+                _ = timeline.note(job, (0, running.until), running.bucket, &running.shares, catalogue)
+            }
             None => {}
         }
     }
@@ -124,8 +126,8 @@ impl Backfill {
     pub fn release(&mut self, job: JobId, running: &Running, present: &World, catalogue: &Catalogue) {
         let window = Window { start: 0, end: running.until };
         match &mut self.timeline {
-            Some((timeline, true)) => timeline.remove(job, window.span(), catalogue),
-            Some((timeline, false)) => _ = timeline.forget(job, window.span()),
+            Some((timeline, true)) => timeline.remove(job, window.span(), &running.shares, catalogue),
+            Some((timeline, false)) => _ = timeline.forget(job, window.span(), &running.shares),
             None => {}
         }
         self.charge(catalogue.get(running.bucket), &running.shares, window, -1, present);

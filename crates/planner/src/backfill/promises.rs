@@ -63,7 +63,7 @@ impl Backfill {
             self.timeline
                 .iter_mut()
                 .filter(|_| promise.binds)
-                .for_each(|(timeline, _)| _ = timeline.forget(job, promise.window.span()));
+                .for_each(|(timeline, _)| _ = timeline.forget(job, promise.window.span(), &promise.shares));
             promise.binds = false;
             promise
                 .shares
@@ -165,7 +165,7 @@ impl Backfill {
     pub(super) fn lift(&mut self, job: JobId, scene: &Scene) -> Option<Promise> {
         let promise = self.drop_promise(job)?;
         if promise.binds {
-            self.timeline(scene).remove(job, promise.window.span(), scene.catalogue);
+            self.timeline(scene).remove(job, promise.window.span(), &promise.shares, scene.catalogue);
             self.charge(scene.catalogue.get(promise.who.bucket), &promise.shares, promise.window, -1, scene.world);
         }
         Some(promise)
@@ -239,14 +239,14 @@ impl Backfill {
         let are_kept = crossed.iter().all(|&(start, job)| {
             let Promise { who, window, ref shares, .. } = self.promises[&job];
             let shares = shares.clone();
-            self.timeline(scene).remove(job, window.span(), scene.catalogue);
+            self.timeline(scene).remove(job, window.span(), &shares, scene.catalogue);
             let fits = self.fits_at(start, who, &shares, scene);
             self.timeline(scene).add(job, window.span(), who.bucket, &shares, scene.catalogue);
             fits || (is_now && start < UNKNOWN && self.move_aside(job, scene))
         });
         self.charge(scene.catalogue.get(who.bucket), shares, window, -1, scene.world);
         let timeline = self.timeline(scene);
-        timeline.remove(trial, window.span(), scene.catalogue);
+        timeline.remove(trial, window.span(), shares, scene.catalogue);
         let steps = timeline.steps - before + 10 * crossed.len() as u64;
         self.steps_used[1] += if is_now { steps } else { 0 };
         are_kept

@@ -1,24 +1,29 @@
 //! The ledger as it will be: a second world, moved back and forth over the ends of jobs and the starts of promised ones.
+//!
+//! A host is left *asleep* in the present until a blocked job could use it, so a job that waits for a few hosts does not
+//! pay for the ends of all the farm's jobs.
 
 use std::collections::BTreeMap;
 
-use model::{HostIndex, JobId};
+use model::{HostIndex, HostSet, JobId};
 
 use super::{Scene, UNKNOWN};
 use crate::{
     BucketId,
     catalogue::Catalogue,
-    world::{Shares, World},
+    world::{Share, Shares, World},
 };
 
 /// A time, whether a job starts then rather than ends, and the job. Ends come first.
 type Moment = (u64, bool, JobId);
 
 pub struct Timeline {
-    /// All that happens up to and at `at` has happened in it.
+    /// All that happens up to and at `at` has happened in it, on the hosts that are awake.
     pub world: World,
     at: u64,
     events: BTreeMap<Moment, (BucketId, Shares)>,
+    /// By host, while it sleeps: the ends of the jobs that bear on it alone.
+    asleep: Vec<Option<Vec<(Moment, BucketId, Share)>>>,
     /// The slots that work which is not ours has, on the hosts that have any. It all ends at [`UNKNOWN`].
     foreign: Vec<(HostIndex, u32)>,
     /// The changes that have been made to the world, as a measure of work.
@@ -27,12 +32,27 @@ pub struct Timeline {
 
 impl Timeline {
     pub fn new(scene: &Scene) -> Self {
-        let ends = scene
-            .running
-            .iter()
-            .map(|(&job, running)| ((running.until, false, job), (running.bucket, running.shares.clone())));
         let world = World::new(scene.rules, &scene.world.reported, Some(scene.world));
-        Timeline { world, at: 0, events: ends.collect(), foreign: Vec::new(), steps: 0 }
+        let asleep = vec![Some(Vec::new()); world.hosts.len()];
+        let mut timeline = Timeline { world, at: 0, events: BTreeMap::new(), asleep, foreign: Vec::new(), steps: 0 };
+        for (&job, running) in scene.running {
+            timeline.note(job, (0, running.until), running.bucket, &running.shares, scene.catalogue);
+        }
+        timeline
+    }
+
+    /// Brings these hosts to its time, and keeps them with it from now on.
+    pub fn wake(&mut self, hosts: &HostSet, catalogue: &Catalogue) {
+        for (end, bucket, share) in hosts.iter().filter_map(|host| self.asleep[host.index()].take()).flatten() {
+            (end.0 <= self.at).then(|| self.world.post_job(catalogue.get(bucket), &[share], -1));
+            self.events.insert(end, (bucket, Shares::from_buf([share])));
+        }
+    }
+
+    /// The list that a job would be in, if it is on one sleeping host.
+    fn sleepers(&mut self, shares: &[Share]) -> Option<&mut Vec<(Moment, BucketId, Share)>> {
+        let [Share { host: Some(host), .. }] = shares else { return None };
+        self.asleep[host.index()].as_mut()
     }
 
     /// Goes back to before any event, and takes the ledger of the present.
@@ -93,24 +113,43 @@ impl Timeline {
         shares: &Shares,
         catalogue: &Catalogue,
     ) {
-        self.note(job, (start, end), bucket, shares);
-        (start..end).contains(&self.at).then(|| self.world.post_job(catalogue.get(bucket), shares, 1));
+        let is_there = self.note(job, (start, end), bucket, shares, catalogue);
+        is_there.then(|| self.world.post_job(catalogue.get(bucket), shares, 1));
     }
 
-    pub fn remove(&mut self, job: JobId, (start, end): (u64, u64), catalogue: &Catalogue) {
-        let removed = self.forget(job, (start, end)).filter(|_| (start..end).contains(&self.at));
-        removed.into_iter().for_each(|(bucket, shares)| self.world.post_job(catalogue.get(bucket), &shares, -1));
+    pub fn remove(&mut self, job: JobId, span: (u64, u64), shares: &Shares, catalogue: &Catalogue) {
+        if let Some(bucket) = self.forget(job, span, shares) {
+            self.world.post_job(catalogue.get(bucket), shares, -1);
+        }
     }
 
-    /// Adds just the events, for a timeline that will be restarted before its world is used again.
-    pub fn note(&mut self, job: JobId, (start, end): (u64, u64), bucket: BucketId, shares: &Shares) {
+    /// Adds just the events, for a timeline that will be restarted before its world is used again. Says whether the
+    /// world should hold the job.
+    pub fn note(
+        &mut self,
+        job: JobId,
+        (start, end): (u64, u64),
+        bucket: BucketId,
+        shares: &Shares,
+        catalogue: &Catalogue,
+    ) -> bool {
+        if let Some(sleepers) = self.sleepers(shares).filter(|_| start == 0 && !catalogue.get(bucket).draws_in_common) {
+            sleepers.push(((end, false, job), bucket, shares[0]));
+            return true;
+        }
         self.events.insert((end, false, job), (bucket, shares.clone()));
         self.events.extend((start > 0).then(|| ((start, true, job), (bucket, shares.clone()))));
+        (start..end).contains(&self.at)
     }
 
-    /// Removes just the events.
-    pub fn forget(&mut self, job: JobId, (start, end): (u64, u64)) -> Option<(BucketId, Shares)> {
+    /// Removes just the events. Gives the job's bucket if the world holds the job.
+    pub fn forget(&mut self, job: JobId, (start, end): (u64, u64), shares: &Shares) -> Option<BucketId> {
+        let is_its_end = |sleeper: &mut (Moment, BucketId, Share)| sleeper.0 == (end, false, job);
+        if let Some((_, bucket, _)) = self.sleepers(shares).and_then(|all| all.extract_if(.., is_its_end).next()) {
+            return Some(bucket);
+        }
         self.events.remove(&(start, true, job));
-        self.events.remove(&(end, false, job))
+        let (bucket, _) = self.events.remove(&(end, false, job))?;
+        (start..end).contains(&self.at).then_some(bucket)
     }
 }
