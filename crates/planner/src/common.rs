@@ -63,20 +63,25 @@ impl World {
                 self.stocks[resource.index()].iter().any(|stock| stock.only_pool() == Some(pool))
             }
         };
-        let lack = |choice: usize| {
-            let share = Share {
-                host: Some(host),
-                tasks: *need.slots.start(),
-                need: 0,
-                choice: choice as u16,
-                is_exclusive: false,
-            };
-            self.common_costs(bucket, &[share])
-                .into_iter()
-                .filter(|cost| cost.amount > cost.left)
-                .map(|cost| cost.account)
-                .find(is_everywhere)
-        };
+        let lack = |choice| self.shortages(bucket, [0, choice], host, *need.slots.start()).find(is_everywhere);
         (0..need.choices.len()).map(lack).reduce(|first, other| other.and(first)).flatten()
+    }
+
+    /// Whether some account may be what keeps so many of a part's tasks from a host.
+    #[inline]
+    pub fn is_short_in_common(&self, bucket: &Bucket, need: usize, host: HostIndex, tasks: u32) -> bool {
+        let is_short = |choice| self.shortages(bucket, [need, choice], host, tasks).next().is_some();
+        bucket.draws_in_common && (0..bucket.needs[need].choices.len()).any(is_short)
+    }
+
+    fn shortages(
+        &self,
+        bucket: &Bucket,
+        [need, choice]: [usize; 2],
+        host: HostIndex,
+        tasks: u32,
+    ) -> impl Iterator<Item = Account> {
+        let share = Share { host: Some(host), tasks, need: need as u32, choice: choice as u16, is_exclusive: false };
+        self.common_costs(bucket, &[share]).into_iter().filter(|cost| cost.amount > cost.left).map(|cost| cost.account)
     }
 }

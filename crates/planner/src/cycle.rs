@@ -177,7 +177,10 @@ impl Planner {
             }
         }
         self.world.take_stock(&self.rules, now, reliefs);
-        self.backfill.iter_mut().for_each(|backfill| backfill.review(now.seconds, &self.world));
+        let Planner { world, catalogue, rules, running, backfill, .. } = self;
+        backfill
+            .iter_mut()
+            .for_each(|backfill| backfill.review(&Scene { world, catalogue, rules, running, now: now.seconds }));
         (self.blocker, self.is_surveyed) = (None, true);
     }
 

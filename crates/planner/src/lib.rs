@@ -186,8 +186,8 @@ impl Planner {
 
     /// Takes a job from those that wait, and says whether it was there.
     pub fn withdraw(&mut self, job: JobId, bucket: BucketId) -> bool {
-        self.has_freed |=
-            self.blocker.is_some() | self.backfill.as_mut().is_some_and(|backfill| backfill.withdraw(job));
+        self.has_freed |= self.blocker.is_some()
+            | self.backfill.as_mut().is_some_and(|backfill| backfill.withdraw(job, &self.catalogue));
         self.changing(bucket, |planner| planner.waiting[bucket.0 as usize].remove(&job).is_some())
     }
 

@@ -66,10 +66,9 @@ impl World {
                 choice: choice as u16,
                 is_exclusive: bucket.needs[need].is_exclusive,
             };
-            let shares = [Share { host: None, tasks: 0, ..share }, share];
             self.room(
                 bucket,
-                &shares[usize::from(*bucket.needs[need].slots.end() == 1)..],
+                &share.after_another()[usize::from(*bucket.needs[need].slots.end() == 1)..],
                 host,
                 self.fewest_on(&bucket.needs[need], host),
             )

@@ -32,6 +32,14 @@ pub struct Share {
     pub is_exclusive: bool,
 }
 
+impl Share {
+    /// As the last of a job's shares, on a host that is not its first.
+    #[inline]
+    pub fn after_another(self) -> [Share; 2] {
+        [Share { host: None, tasks: 0, ..self }, self]
+    }
+}
+
 pub type Shares = SmallVec<[Share; 1]>;
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -32,10 +32,6 @@ impl Window {
     pub fn covers(self, time: u64) -> bool {
         time >= self.start && (time < self.end || time >= UNKNOWN)
     }
-
-    pub fn span(self) -> (u64, u64) {
-        (self.start, self.end)
-    }
 }
 
 /// The most tasks that one job may put on each host.

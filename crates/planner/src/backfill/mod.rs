@@ -9,6 +9,7 @@ mod depth;
 mod earliest;
 mod marks;
 mod promises;
+mod sweep;
 mod timeline;
 
 use ahash::AHashMap;
@@ -20,8 +21,8 @@ use model::{HostIndex, JobId};
 use self::{
     depth::Depths,
     marks::{Mark, Window},
-    promises::Promise,
-    timeline::Timeline,
+    promises::{Promise, Proof},
+    timeline::{Stay, Timeline},
 };
 use crate::{
     BucketId, Rules, Running,
@@ -54,6 +55,12 @@ pub struct Applicant {
     pub waited: u64,
 }
 
+impl Running {
+    fn stay(&self, job: JobId) -> Stay<'_> {
+        Stay { job, bucket: self.bucket, window: Window { start: 0, end: self.until }, shares: &self.shares }
+    }
+}
+
 pub enum Outcome {
     /// Its shares are posted, and it is expected to have ended by this time.
     Starts(Shares, u64),
@@ -64,8 +71,8 @@ pub enum Outcome {
 #[derive(Default)]
 pub struct Backfill {
     depths: Depths,
-    /// Made when the first job is blocked. The flag says that its world follows from the present one.
-    timeline: Option<(Box<Timeline>, bool)>,
+    /// Made when the first job is blocked.
+    timeline: Option<Box<Timeline>>,
     promises: IndexMap<JobId, Promise, ahash::RandomState>,
     /// The lowest priority whose promises bind so far in this cycle.
     bound: Option<i32>,
@@ -114,31 +121,21 @@ impl Backfill {
     /// Notes a job that has started. Its shares are posted in the present.
     pub fn admit(&mut self, job: JobId, running: &Running, catalogue: &Catalogue) {
         self.endless_jobs += u64::from(running.until > UNKNOWN);
-        match &mut self.timeline {
-            Some((timeline, true)) => timeline.add(job, (0, running.until), running.bucket, &running.shares, catalogue),
-            Some((timeline, false)) => {
-                _ = timeline.note(job, (0, running.until), running.bucket, &running.shares, catalogue)
-            }
-            None => {}
-        }
+        self.timeline.iter_mut().for_each(|timeline| timeline.add(running.stay(job), catalogue));
     }
 
     pub fn release(&mut self, job: JobId, running: &Running, present: &World, catalogue: &Catalogue) {
-        let window = Window { start: 0, end: running.until };
-        match &mut self.timeline {
-            Some((timeline, true)) => timeline.remove(job, window.span(), &running.shares, catalogue),
-            Some((timeline, false)) => _ = timeline.forget(job, window.span(), &running.shares),
-            None => {}
-        }
-        self.charge(catalogue.get(running.bucket), &running.shares, window, -1, present);
+        let stay = running.stay(job);
+        self.timeline.iter_mut().for_each(|timeline| timeline.remove(stay, catalogue));
+        self.charge(catalogue.get(running.bucket), &running.shares, stay.window, -1, present);
         self.promises.values_mut().for_each(|promise| promise.may_improve = true);
     }
 
     /// Says whether the job had a promise.
-    pub fn withdraw(&mut self, job: JobId) -> bool {
+    pub fn withdraw(&mut self, job: JobId, catalogue: &Catalogue) -> bool {
         let had_one = self.promises.contains_key(&job);
         if had_one {
-            self.unbind_all();
+            self.unbind_all(catalogue);
             self.drop_promise(job);
             self.promises.values_mut().for_each(|promise| promise.may_improve = true);
         }
@@ -147,15 +144,14 @@ impl Backfill {
 
     /// Whether a cycle that tries only new jobs, the highest of this priority, can rely on the promises as they stand.
     pub fn is_settled(&self, priority: i32, now: u64, present: &World) -> bool {
-        let stands = |promise: &Promise| promise.priority >= priority && promise.window.start > now && promise.binds;
+        let stands =
+            |promise: &Promise| promise.priority >= priority && promise.proof.window.start > now && promise.binds;
         self.promises.values().all(stands) && self.knows_all_of(present)
     }
 
     /// Whether the timeline can place every bucket that there is.
     fn knows_all_of(&self, present: &World) -> bool {
-        self.timeline
-            .as_ref()
-            .is_none_or(|(timeline, is_current)| !is_current || timeline.world.has_the_stocks_of(present))
+        self.timeline.as_ref().is_none_or(|timeline| !timeline.is_current || timeline.world.has_the_stocks_of(present))
     }
 
     pub fn begin_cycle(&mut self) {
@@ -192,7 +188,7 @@ impl Backfill {
             _ => {}
         }
         match self.promises.get(&who.job) {
-            Some(Promise { window: promised, shares, .. })
+            Some(Promise { proof: Proof { window: promised, shares, .. }, .. })
                 if promised.start <= scene.now.max(1) && place_again(scene.world, bucket, shares) =>
             {
                 let window =
@@ -229,7 +225,7 @@ impl Backfill {
             let world = if is_now {
                 &mut *scene.world
             } else {
-                &mut self.timeline.as_mut().expect("promises are made on it").0.world
+                &mut self.timeline.as_mut().expect("promises are made on it").world
             };
             let shares = match place(world, bucket, candidates, who.waited, &ceilings) {
                 Ok(shares) if is_now && self.promises.is_empty() => return Ok((shares, window)),
@@ -256,14 +252,14 @@ impl Backfill {
 
     /// A job's promised start. It is [`UNKNOWN`] or later if that hangs on jobs with no limit.
     pub fn start_of(&self, job: JobId) -> Option<u64> {
-        self.promises.get(&job).map(|promise| promise.window.start)
+        self.promises.get(&job).map(|promise| promise.proof.window.start)
     }
 
     /// Each promise's job and bucket, and its tasks by host, soonest first.
     pub fn placements(&self) -> impl Iterator<Item = (JobId, BucketId, impl Iterator<Item = (HostIndex, u32)>)> {
-        let promises = self.promises.iter().sorted_by_key(|(_, promise)| promise.window.start);
+        let promises = self.promises.iter().sorted_by_key(|(_, promise)| promise.proof.window.start);
         promises.map(|(&job, promise)| {
-            (job, promise.who.bucket, promise.shares.iter().filter_map(|share| Some((share.host?, share.tasks))))
+            (job, promise.who.bucket, promise.proof.shares.iter().filter_map(|share| Some((share.host?, share.tasks))))
         })
     }
 
@@ -271,7 +267,7 @@ impl Backfill {
     pub fn next_due(&self, now: u64) -> Option<u64> {
         self.promises
             .values()
-            .map(|promise| promise.window.start)
+            .map(|promise| promise.proof.window.start)
             .filter(|start| (now + 1..UNKNOWN).contains(start))
             .min()
     }

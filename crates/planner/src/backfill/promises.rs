@@ -1,31 +1,45 @@
 //! Keeping promises: entering them on the timeline, checking them, and moving them aside.
 
 use itertools::Itertools;
-use model::{HostSet, JobId};
+use model::{HostIndex, JobId};
 
 use super::{
     Applicant, Backfill, Ceilings, Scene, UNKNOWN,
     depth::Concern,
     marks::{Mark, Window},
-    timeline::Timeline,
+    timeline::{Stay, Timeline},
 };
 use crate::{
     amount::Amount,
     bucket::Bucket,
-    candidates::Candidates,
+    catalogue::Catalogue,
     common::Account,
-    place::{place, place_again},
+    place::place_again,
     world::{Shares, World},
 };
 
 /// The longest that the timeline goes by old load.
 const AUDIT_SECONDS: u64 = 10;
 
+/// A placement that shows that a job fits at a time.
+#[derive(Clone)]
+pub struct Proof {
+    pub window: Window,
+    pub shares: Shares,
+    /// By share: the tasks that it could move to other hosts.
+    pub movable: Vec<u32>,
+}
+
+impl Proof {
+    pub fn hosts(&self) -> impl Iterator<Item = HostIndex> {
+        self.shares.iter().filter_map(|share| share.host)
+    }
+}
+
 pub struct Promise {
     pub who: Applicant,
     pub priority: i32,
-    pub window: Window,
-    pub shares: Shares,
+    pub proof: Proof,
     pub concern: Concern,
     /// Whether it is on the timeline. Each cycle enters promises only as it comes down to their queues.
     pub binds: bool,
@@ -35,11 +49,45 @@ pub struct Promise {
     pub spares: Vec<(Account, Amount)>,
 }
 
+impl Promise {
+    fn stay(&self) -> Stay<'_> {
+        Stay { job: self.who.job, bucket: self.who.bucket, window: self.proof.window, shares: &self.proof.shares }
+    }
+
+    /// Whether it fits beside all else on the timeline, which holds it.
+    fn still_fits(&self, timeline: &mut Timeline, catalogue: &Catalogue) -> bool {
+        let (bucket, Proof { window, shares, .. }) = (catalogue.get(self.who.bucket), &self.proof);
+        timeline.travel(window.start, self.proof.hosts(), catalogue);
+        let world = &mut timeline.world;
+        world.post_job(bucket, shares, -1);
+        let fits = place_again(world, bucket, shares);
+        if fits {
+            world.post_labels(bucket, shares, 1)
+        } else {
+            world.post_job(bucket, shares, 1)
+        };
+        fits
+    }
+
+    /// Notes what it leaves at its start, where `world` stands.
+    fn mark(&mut self, marks: &mut [Vec<Mark>], world: &World, catalogue: &Catalogue) {
+        let (job, Proof { window, shares, movable }) = (self.who.job, &self.proof);
+        for (host, &movable) in shares.iter().zip(movable).filter_map(|(share, movable)| Some((share.host?, movable))) {
+            let (state, marks) = (world.hosts[host.index()], &mut marks[host.index()]);
+            let spare = if state.locks > 0 { 0 } else { state.free().into() };
+            marks.retain(|mark| mark.job != job);
+            marks.push(Mark { job, start: window.start, binds: true, spare, movable });
+        }
+        let costs = world.common_costs(catalogue.get(self.who.bucket), shares);
+        self.spares = costs.into_iter().map(|cost| (cost.account, cost.left)).collect();
+    }
+}
+
 impl Backfill {
     /// The timeline, with all the promises that bind.
     pub(super) fn timeline(&mut self, scene: &Scene) -> &mut Timeline {
-        let (timeline, is_current) = self.timeline.get_or_insert_with(|| (Box::new(Timeline::new(scene)), false));
-        if !std::mem::replace(is_current, true) {
+        let timeline = self.timeline.get_or_insert_with(|| Box::new(Timeline::new(scene)));
+        if !timeline.is_current {
             timeline.restart(scene.world);
             self.marks.resize(scene.world.hosts.len(), Vec::new());
         }
@@ -48,30 +96,42 @@ impl Backfill {
 
     /// Prepares for a cycle that starts with the first job. Jobs' starts and ends reach the timeline as they happen,
     /// but load only now and then, since every promise must then be checked again.
-    pub fn review(&mut self, now: u64, present: &World) {
-        let is_late = self.promises.values().any(|promise| promise.window.start < now);
-        if is_late || now >= self.next_audit || self.promises.is_empty() || !self.knows_all_of(present) {
-            self.unbind_all();
-            self.next_audit = now + AUDIT_SECONDS;
+    pub fn review(&mut self, scene: &Scene) {
+        let is_late = self.promises.values().any(|promise| promise.proof.window.start < scene.now);
+        if is_late || scene.now >= self.next_audit || self.promises.is_empty() || !self.knows_all_of(scene.world) {
+            if is_late || !self.audit(scene) {
+                self.unbind_all(scene.catalogue);
+            }
+            self.next_audit = scene.now + AUDIT_SECONDS;
         }
         self.bound = None;
     }
 
+    /// Gives the timeline the present load, and says whether every promise holds where it stands.
+    fn audit(&mut self, scene: &Scene) -> bool {
+        self.timeline.iter_mut().for_each(|timeline| timeline.is_current = false);
+        let soonest_first = self.promises.iter().map(|(&job, promise)| (promise.proof.window.start, job)).sorted();
+        soonest_first.into_iter().all(|(_, job)| {
+            let is_eligible = self.promises[&job].binds && self.is_eligible(job, scene);
+            self.timeline(scene);
+            let (promise, timeline) = (&mut self.promises[&job], self.timeline.as_mut().expect("it was just made"));
+            let holds = is_eligible && promise.still_fits(timeline, scene.catalogue);
+            holds.then(|| promise.mark(&mut self.marks, &timeline.world, scene.catalogue)).is_some()
+        })
+    }
+
     /// Takes every promise off the timeline.
-    pub(super) fn unbind_all(&mut self) {
-        for (&job, promise) in &mut self.promises {
-            self.timeline
-                .iter_mut()
-                .filter(|_| promise.binds)
-                .for_each(|(timeline, _)| _ = timeline.forget(job, promise.window.span(), &promise.shares));
-            promise.binds = false;
-            promise
-                .shares
-                .iter()
-                .filter_map(|share| share.host)
-                .for_each(|host| self.marks[host.index()].iter_mut().for_each(|mark| mark.binds = false));
+    pub(super) fn unbind_all(&mut self, catalogue: &Catalogue) {
+        if let Some(timeline) = &mut self.timeline {
+            timeline.is_current = false;
+            for promise in self.promises.values_mut().filter(|promise| promise.binds) {
+                timeline.remove(promise.stay(), catalogue);
+                promise.binds = false;
+                for host in promise.proof.hosts() {
+                    self.marks[host.index()].iter_mut().for_each(|mark| mark.binds = false);
+                }
+            }
         }
-        self.timeline.iter_mut().for_each(|(_, is_current)| *is_current = false);
         self.depths.clear();
         self.bound = None;
     }
@@ -84,12 +144,12 @@ impl Backfill {
             if self.bound.is_none()
                 && self.promises.values().any(|promise| promise.binds && promise.priority < priority)
             {
-                self.unbind_all();
+                self.unbind_all(scene.catalogue);
             }
             self.bound = Some(priority);
             let waiting = self.promises.iter().filter(|(_, promise)| !promise.binds && promise.priority >= priority);
             let waiting = waiting
-                .map(|(&job, promise)| (std::cmp::Reverse(promise.priority), promise.window.start, job))
+                .map(|(&job, promise)| (std::cmp::Reverse(promise.priority), promise.proof.window.start, job))
                 .sorted()
                 .collect_vec();
             for band in waiting.chunk_by(|a, b| a.0 == b.0) {
@@ -105,57 +165,40 @@ impl Backfill {
         }
     }
 
+    fn is_eligible(&mut self, job: JobId, scene: &Scene) -> bool {
+        let hosts = self.eligible(self.promises[&job].who.bucket, scene);
+        let mut shares = self.promises[&job].proof.shares.iter().filter(|share| share.tasks > 0);
+        shares.all(|share| share.host.is_some_and(|host| hosts[share.need as usize].contains(host)))
+    }
+
     fn bind(&mut self, job: JobId, scene: &Scene) -> bool {
-        let Promise { who, window, ref shares, .. } = self.promises[&job];
-        let (shares, hosts) = (shares.clone(), self.eligible(who.bucket, scene));
-        let is_eligible = shares
-            .iter()
-            .all(|share| share.tasks == 0 || share.host.is_some_and(|host| hosts[share.need as usize].contains(host)));
-        let holds = window.start >= scene.now
-            && is_eligible
-            && self.fits_at(window.start, who, &shares, scene)
-            && self.leaves_enough_in_common(who, &shares, window, scene)
-            && self.keeps(who, &shares, window, scene);
+        let (who, proof) = (self.promises[&job].who, self.promises[&job].proof.clone());
+        let (timeline, bucket, Proof { window, shares, .. }) =
+            (self.timeline(scene), scene.catalogue.get(who.bucket), &proof);
+        timeline.travel(window.start, proof.hosts(), scene.catalogue);
+        let fits = place_again(&mut timeline.world, bucket, shares);
+        fits.then(|| timeline.world.post_shares(bucket, shares, -1));
+        let holds = fits
+            && window.start >= scene.now
+            && self.is_eligible(job, scene)
+            && self.leaves_enough_in_common(who, shares, *window, scene)
+            && self.keeps(who, shares, *window, scene);
         if holds {
             let promise = self.lift(job, scene).expect("it was just read");
             self.depths.count(&promise.concern, 1);
-            self.enter(promise, &hosts, scene);
+            self.enter(promise, scene);
         }
         holds
     }
 
-    /// Whether shares that are not on the timeline would fit at `time`.
-    fn fits_at(&mut self, time: u64, who: Applicant, shares: &Shares, scene: &Scene) -> bool {
-        let (timeline, bucket) = (self.timeline(scene), scene.catalogue.get(who.bucket));
-        timeline.travel(time, scene.catalogue, drop);
-        place_again(&mut timeline.world, bucket, shares)
-            .then(|| timeline.world.post_shares(bucket, shares, -1))
-            .is_some()
-    }
-
-    /// Puts a promise that is known to hold on the timeline. `hosts` are those that each of its parts may use.
-    pub(super) fn enter(&mut self, mut promise: Promise, hosts: &[HostSet], scene: &Scene) {
-        let Promise { who, window, ref shares, .. } = promise;
-        self.charge(scene.catalogue.get(who.bucket), shares, window, 1, scene.world);
-        let (timeline, bucket) = (self.timeline(scene), scene.catalogue.get(who.bucket));
-        timeline.add(who.job, window.span(), who.bucket, shares, scene.catalogue);
-        timeline.travel(window.start, scene.catalogue, drop);
-        let world = &self.timeline.as_ref().expect("it was just made").0.world;
-        let room = |need: usize, host| u64::from(world.best_room(bucket, need, host));
-        // A drain that moved on whenever another job wanted its hosts would never be over.
-        let needs =
-            shares.iter().map(|share| share.need as usize).dedup().filter(|_| window.start < UNKNOWN).collect_vec();
-        let elsewhere: u64 = needs.iter().flat_map(|&need| hosts[need].iter().map(move |host| room(need, host))).sum();
-        for host in shares.iter().filter_map(|share| share.host) {
-            let (state, marks) = (world.hosts[host.index()], &mut self.marks[host.index()]);
-            let here: u64 =
-                needs.iter().filter(|&&need| hosts[need].contains(host)).map(|&need| room(need, host)).sum();
-            let (spare, movable) =
-                (if state.locks > 0 { 0 } else { state.free().into() }, (elsewhere - here).min(u32::MAX.into()) as u32);
-            marks.retain(|mark| mark.job != who.job);
-            marks.push(Mark { job: who.job, start: window.start, binds: true, spare, movable });
-        }
-        promise.spares = world.common_costs(bucket, shares).into_iter().map(|cost| (cost.account, cost.left)).collect();
+    /// Puts a promise that is known to hold on the timeline.
+    pub(super) fn enter(&mut self, mut promise: Promise, scene: &Scene) {
+        let (who, Proof { window, shares, .. }) = (promise.who, &promise.proof);
+        self.charge(scene.catalogue.get(who.bucket), shares, *window, 1, scene.world);
+        let timeline = self.timeline.as_mut().expect("the promise was proved on it");
+        timeline.add(promise.stay(), scene.catalogue);
+        timeline.travel(window.start, promise.proof.hosts(), scene.catalogue);
+        promise.mark(&mut self.marks, &timeline.world, scene.catalogue);
         self.promised_buckets.resize(self.promised_buckets.len().max(who.bucket.0 as usize + 1), 0);
         self.promised_buckets[who.bucket.0 as usize] += 1;
         self.promises.insert(who.job, Promise { binds: true, ..promise });
@@ -165,8 +208,9 @@ impl Backfill {
     pub(super) fn lift(&mut self, job: JobId, scene: &Scene) -> Option<Promise> {
         let promise = self.drop_promise(job)?;
         if promise.binds {
-            self.timeline(scene).remove(job, promise.window.span(), &promise.shares, scene.catalogue);
-            self.charge(scene.catalogue.get(promise.who.bucket), &promise.shares, promise.window, -1, scene.world);
+            self.timeline(scene).remove(promise.stay(), scene.catalogue);
+            let Proof { window, shares, .. } = &promise.proof;
+            self.charge(scene.catalogue.get(promise.who.bucket), shares, *window, -1, scene.world);
         }
         Some(promise)
     }
@@ -174,11 +218,7 @@ impl Backfill {
     pub(super) fn drop_promise(&mut self, job: JobId) -> Option<Promise> {
         let promise = self.promises.swap_remove(&job)?;
         self.promised_buckets[promise.who.bucket.0 as usize] -= 1;
-        promise
-            .shares
-            .iter()
-            .filter_map(|share| share.host)
-            .for_each(|host| self.marks[host.index()].retain(|mark| mark.job != job));
+        promise.proof.hosts().for_each(|host| self.marks[host.index()].retain(|mark| mark.job != job));
         Some(promise)
     }
 
@@ -193,7 +233,7 @@ impl Backfill {
             let spares = self
                 .promises
                 .values_mut()
-                .filter(|promise| is_meanwhile(promise.window.start))
+                .filter(|promise| is_meanwhile(promise.proof.window.start))
                 .flat_map(|promise| &mut promise.spares);
             spares
                 .filter(|(account, _)| *account == cost.account)
@@ -212,7 +252,7 @@ impl Backfill {
             let others = self
                 .promises
                 .values()
-                .filter(|other| other.binds && other.who.job != who.job && window.covers(other.window.start));
+                .filter(|other| other.binds && other.who.job != who.job && window.covers(other.proof.window.start));
             others
                 .flat_map(|other| &other.spares)
                 .all(|&(account, spare)| account != cost.account || cost.amount <= spare)
@@ -233,39 +273,19 @@ impl Backfill {
             return true;
         }
         // Under another name, since the job may have a promise of its own on the timeline.
-        let (trial, is_now, before) = (JobId(u64::MAX), window.start == 0, self.timeline(scene).steps);
-        self.timeline(scene).add(trial, window.span(), who.bucket, shares, scene.catalogue);
+        let trial = Stay { job: JobId(u64::MAX), bucket: who.bucket, window, shares };
+        let (is_now, before) = (window.start == 0, self.timeline(scene).steps);
+        self.timeline(scene).add(trial, scene.catalogue);
         self.charge(scene.catalogue.get(who.bucket), shares, window, 1, scene.world);
         let are_kept = crossed.iter().all(|&(start, job)| {
-            let Promise { who, window, ref shares, .. } = self.promises[&job];
-            let shares = shares.clone();
-            self.timeline(scene).remove(job, window.span(), &shares, scene.catalogue);
-            let fits = self.fits_at(start, who, &shares, scene);
-            self.timeline(scene).add(job, window.span(), who.bucket, &shares, scene.catalogue);
-            fits || (is_now && start < UNKNOWN && self.move_aside(job, scene))
+            self.promises[&job].still_fits(self.timeline.as_mut().expect("it holds the trial"), scene.catalogue)
+                || (is_now && start < UNKNOWN && self.move_aside(job, scene))
         });
         self.charge(scene.catalogue.get(who.bucket), shares, window, -1, scene.world);
         let timeline = self.timeline(scene);
-        timeline.remove(trial, window.span(), shares, scene.catalogue);
+        timeline.remove(trial, scene.catalogue);
         let steps = timeline.steps - before + 10 * crossed.len() as u64;
         self.steps_used[1] += if is_now { steps } else { 0 };
         are_kept
-    }
-
-    /// Looks for another placement at the promised time, on hosts that no later promise needs.
-    fn move_aside(&mut self, job: JobId, scene: &Scene) -> bool {
-        let old = self.lift(job, scene).expect("a mark has its promise");
-        let (who, window, hosts) = (old.who, old.window, self.eligible(old.who.bucket, scene));
-        let (bucket, timeline) =
-            (scene.catalogue.get(who.bucket), &mut self.timeline.as_mut().expect("it holds the promise").0);
-        let ceilings = Ceilings { marks: &self.marks, job, window, avoids: true, ..Ceilings::none() };
-        let mut candidates = hosts.iter().map(|hosts| Candidates::listed(hosts.iter())).collect_vec();
-        timeline.steps += hosts.iter().map(HostSet::count).sum::<usize>() as u64 / 4;
-        let moved = place(&mut timeline.world, bucket, &mut candidates, who.waited, &ceilings).ok();
-        moved.iter().for_each(|shares| timeline.world.post_shares(bucket, shares, -1));
-        let moved = moved.filter(|shares| self.leaves_enough_in_common(who, shares, window, scene));
-        let has_moved = moved.is_some();
-        self.enter(Promise { shares: moved.unwrap_or(old.shares), ..old }, &hosts, scene);
-        has_moved
     }
 }

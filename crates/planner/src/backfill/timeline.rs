@@ -1,15 +1,16 @@
 //! The ledger as it will be: a second world, moved back and forth over the ends of jobs and the starts of promised ones.
 //!
-//! A host is left *asleep* in the present until a blocked job could use it, so a job that waits for a few hosts does not
-//! pay for the ends of all the farm's jobs.
+//! Each host has a time of its own, and is brought along only when it is asked about. So a question costs what happens
+//! on its hosts, not on the farm. Only jobs that hosts cannot account for one by one move with the timeline as a whole.
 
 use std::collections::BTreeMap;
 
-use model::{HostIndex, HostSet, JobId};
+use model::{HostIndex, JobId};
 
-use super::{Scene, UNKNOWN};
+use super::{Scene, UNKNOWN, marks::Window};
 use crate::{
     BucketId,
+    bucket::Bucket,
     catalogue::Catalogue,
     world::{Share, Shares, World},
 };
@@ -17,15 +18,67 @@ use crate::{
 /// A time, whether a job starts then rather than ends, and the job. Ends come first.
 type Moment = (u64, bool, JobId);
 
-pub struct Timeline {
-    /// All that happens up to and at `at` has happened in it, on the hosts that are awake.
-    pub world: World,
+/// A job on its hosts for a time.
+#[derive(Clone, Copy)]
+pub struct Stay<'a> {
+    pub job: JobId,
+    pub bucket: BucketId,
+    pub window: Window,
+    pub shares: &'a Shares,
+}
+
+/// A share comes to a host, or leaves it.
+#[derive(Clone, Copy)]
+pub struct Event {
+    pub time: u64,
+    job: JobId,
+    share: Share,
+    is_start: bool,
+    is_first_host: bool,
+    /// Nothing if the job moves with the timeline as a whole.
+    bucket: Option<BucketId>,
+}
+
+impl Event {
+    fn moment(&self) -> Moment {
+        (self.time, self.is_start, self.job)
+    }
+
+    pub fn slots_freed(&self) -> i64 {
+        i64::from(self.share.tasks) * if self.is_start { -1 } else { 1 }
+    }
+
+    /// Makes it happen in a world, or with a `sign` of -1 undoes it.
+    #[inline]
+    fn apply(&self, sign: i64, world: &mut World, catalogue: &Catalogue) {
+        if let Some(bucket) = self.bucket.map(|id| catalogue.get(id)) {
+            let sign = if self.is_start { sign } else { -sign };
+            world.post(bucket, &self.share.after_another()[usize::from(self.is_first_host)..], sign);
+            world.post_labels(bucket, &[self.share], sign);
+        }
+    }
+}
+
+/// One host's future.
+#[derive(Clone, Default)]
+struct Track {
+    events: Vec<Event>,
+    /// Its time, and the events up to and at that.
     at: u64,
-    events: BTreeMap<Moment, (BucketId, Shares)>,
-    /// By host, while it sleeps: the ends of the jobs that bear on it alone.
-    asleep: Vec<Option<Vec<(Moment, BucketId, Share)>>>,
-    /// The slots that work which is not ours has, on the hosts that have any. It all ends at [`UNKNOWN`].
-    foreign: Vec<(HostIndex, u32)>,
+    passed: u32,
+    /// The slots that work which is not ours has. It all ends at [`UNKNOWN`].
+    foreign: u32,
+}
+
+pub struct Timeline {
+    /// All that happens up to and at `at` has happened in it, on the hosts that were brought there.
+    pub world: World,
+    /// Whether that world follows from the present one. While it does not, only the events are kept up.
+    pub is_current: bool,
+    at: u64,
+    tracks: Vec<Track>,
+    /// The jobs that draw on something in common, or may have two shares on a host.
+    whole: BTreeMap<Moment, (BucketId, Shares)>,
     /// The changes that have been made to the world, as a measure of work.
     pub steps: u64,
 }
@@ -33,123 +86,105 @@ pub struct Timeline {
 impl Timeline {
     pub fn new(scene: &Scene) -> Self {
         let world = World::new(scene.rules, &scene.world.reported, Some(scene.world));
-        let asleep = vec![Some(Vec::new()); world.hosts.len()];
-        let mut timeline = Timeline { world, at: 0, events: BTreeMap::new(), asleep, foreign: Vec::new(), steps: 0 };
-        for (&job, running) in scene.running {
-            timeline.note(job, (0, running.until), running.bucket, &running.shares, scene.catalogue);
-        }
+        let tracks = vec![Track::default(); world.hosts.len()];
+        let mut timeline = Timeline { world, is_current: false, at: 0, tracks, whole: BTreeMap::new(), steps: 0 };
+        scene.running.iter().for_each(|(&job, running)| timeline.add(running.stay(job), scene.catalogue));
         timeline
-    }
-
-    /// Brings these hosts to its time, and keeps them with it from now on.
-    pub fn wake(&mut self, hosts: &HostSet, catalogue: &Catalogue) {
-        for (end, bucket, share) in hosts.iter().filter_map(|host| self.asleep[host.index()].take()).flatten() {
-            (end.0 <= self.at).then(|| self.world.post_job(catalogue.get(bucket), &[share], -1));
-            self.events.insert(end, (bucket, Shares::from_buf([share])));
-        }
-    }
-
-    /// The list that a job would be in, if it is on one sleeping host.
-    fn sleepers(&mut self, shares: &[Share]) -> Option<&mut Vec<(Moment, BucketId, Share)>> {
-        let [Share { host: Some(host), .. }] = shares else { return None };
-        self.asleep[host.index()].as_mut()
     }
 
     /// Goes back to before any event, and takes the ledger of the present.
     pub fn restart(&mut self, present: &World) {
         self.world.copy_ledger(present);
-        let foreign = present.view.hosts().zip(&present.hosts).filter(|(_, state)| state.foreign > 0 && state.is_open);
-        (self.at, self.foreign) = (0, foreign.map(|(host, state)| (host, state.foreign)).collect());
-    }
-
-    /// The first time after `time` at which anything happens.
-    pub fn next_after(&self, time: u64) -> Option<u64> {
-        let next = self.events.range((time.checked_add(1)?, false, JobId(0))..).next().map(|((time, ..), _)| *time);
-        next.into_iter()
-            .chain((time < UNKNOWN && !self.foreign.is_empty()).then_some(UNKNOWN))
-            .min()
-            .filter(|&next| next < u64::MAX)
-    }
-
-    /// Each change in a host's free slots from the present on: the time, the host, and the slots that it gains.
-    pub fn changes(&self) -> impl Iterator<Item = (u64, HostIndex, i64)> {
-        self.events.iter().flat_map(|(&(time, is_start, _), (_, shares))| {
-            shares.iter().filter_map(move |share| {
-                Some((time, share.host?, if is_start { -1 } else { 1 } * i64::from(share.tasks)))
-            })
-        })
-    }
-
-    pub fn has_foreign_work(&self) -> bool {
-        !self.foreign.is_empty()
-    }
-
-    /// Moves the world to `time`, and tells of each host that changes on the way.
-    pub fn travel(&mut self, time: u64, catalogue: &Catalogue, mut touch: impl FnMut(HostIndex)) {
-        let ([from, to], is_forward) = ([self.at.min(time), self.at.max(time)], time > self.at);
-        if from == to {
-            return;
+        for (track, state) in self.tracks.iter_mut().zip(&present.hosts) {
+            (track.at, track.passed, track.foreign) = (0, 0, state.foreign);
         }
-        for (&(_, is_start, _), (bucket, shares)) in
-            self.events.range((from + 1, false, JobId(0))..=(to, true, JobId(u64::MAX)))
-        {
+        (self.at, self.is_current) = (0, true);
+    }
+
+    /// In the order in which they happen.
+    #[inline]
+    pub fn events_on(&self, host: HostIndex) -> &[Event] {
+        &self.tracks[host.index()].events
+    }
+
+    /// The first time after `time` at which what jobs draw on in common may change.
+    pub fn next_in_common(&self, time: u64) -> Option<u64> {
+        self.whole.range((time.checked_add(1)?, false, JobId(0))..).next().map(|((time, ..), _)| *time)
+    }
+
+    /// Moves to `time`, and brings these hosts along.
+    pub fn travel(&mut self, time: u64, hosts: impl IntoIterator<Item = HostIndex>, catalogue: &Catalogue) {
+        let ([from, to], is_forward) = ([self.at.min(time), self.at.max(time)], time > self.at);
+        let between = (from < to).then(|| self.whole.range((from + 1, false, JobId(0))..=(to, true, JobId(u64::MAX))));
+        for (&(_, is_start, _), (bucket, shares)) in between.into_iter().flatten() {
             self.world.post_job(catalogue.get(*bucket), shares, if is_start == is_forward { 1 } else { -1 });
-            shares.iter().filter_map(|share| share.host).for_each(&mut touch);
             self.steps += shares.len() as u64;
         }
-        for &(host, slots) in self.foreign.iter().filter(|_| from < UNKNOWN && UNKNOWN <= to) {
-            self.world.set_foreign(host, if is_forward { 0 } else { slots });
-            touch(host);
-        }
         self.at = time;
+        hosts.into_iter().for_each(|host| self.bring(host, catalogue));
     }
 
-    /// Adds a job that is there from `start` until `end`. With a `start` of 0 it runs already.
-    pub fn add(
-        &mut self,
-        job: JobId,
-        (start, end): (u64, u64),
-        bucket: BucketId,
-        shares: &Shares,
-        catalogue: &Catalogue,
-    ) {
-        let is_there = self.note(job, (start, end), bucket, shares, catalogue);
-        is_there.then(|| self.world.post_job(catalogue.get(bucket), shares, 1));
-    }
-
-    pub fn remove(&mut self, job: JobId, span: (u64, u64), shares: &Shares, catalogue: &Catalogue) {
-        if let Some(bucket) = self.forget(job, span, shares) {
-            self.world.post_job(catalogue.get(bucket), shares, -1);
+    /// Brings a host to the timeline's time.
+    #[inline]
+    pub fn bring(&mut self, host: HostIndex, catalogue: &Catalogue) {
+        let (Track { events, at, passed, foreign }, time) = (&mut self.tracks[host.index()], self.at);
+        if *at == time {
+            return;
         }
+        let (done, to_come) = events.split_at(*passed as usize);
+        let (undone, due) = (
+            done.iter().rev().take_while(|event| event.time > time),
+            to_come.iter().take_while(|event| event.time <= time),
+        );
+        for (event, sign) in undone.map(|event| (event, -1)).chain(due.map(|event| (event, 1))) {
+            event.apply(sign, &mut self.world, catalogue);
+            (*passed, self.steps) = (passed.wrapping_add_signed(sign as i32), self.steps + 1);
+        }
+        if (*at < UNKNOWN) != (time < UNKNOWN) {
+            self.world.set_foreign(host, if time < UNKNOWN { *foreign } else { 0 });
+        }
+        *at = time;
     }
 
-    /// Adds just the events, for a timeline that will be restarted before its world is used again. Says whether the
-    /// world should hold the job.
-    pub fn note(
-        &mut self,
-        job: JobId,
-        (start, end): (u64, u64),
-        bucket: BucketId,
-        shares: &Shares,
-        catalogue: &Catalogue,
-    ) -> bool {
-        if let Some(sleepers) = self.sleepers(shares).filter(|_| start == 0 && !catalogue.get(bucket).draws_in_common) {
-            sleepers.push(((end, false, job), bucket, shares[0]));
-            return true;
-        }
-        self.events.insert((end, false, job), (bucket, shares.clone()));
-        self.events.extend((start > 0).then(|| ((start, true, job), (bucket, shares.clone()))));
-        (start..end).contains(&self.at)
+    /// Adds a job. One whose window starts at 0 runs already.
+    pub fn add(&mut self, stay: Stay, catalogue: &Catalogue) {
+        self.change(stay, 1, catalogue);
     }
 
-    /// Removes just the events. Gives the job's bucket if the world holds the job.
-    pub fn forget(&mut self, job: JobId, (start, end): (u64, u64), shares: &Shares) -> Option<BucketId> {
-        let is_its_end = |sleeper: &mut (Moment, BucketId, Share)| sleeper.0 == (end, false, job);
-        if let Some((_, bucket, _)) = self.sleepers(shares).and_then(|all| all.extract_if(.., is_its_end).next()) {
-            return Some(bucket);
+    pub fn remove(&mut self, stay: Stay, catalogue: &Catalogue) {
+        self.change(stay, -1, catalogue);
+    }
+
+    #[inline]
+    fn change(&mut self, Stay { job, bucket: id, window, shares }: Stay, sign: i64, catalogue: &Catalogue) {
+        let bucket = catalogue.get(id);
+        let is_whole = bucket.draws_in_common || shares.iter().any(|share| share.need != shares[0].need);
+        let edges = &[(window.start, true), (window.end, false)][usize::from(window.start == 0)..];
+        if self.is_current && if is_whole { (window.start..window.end).contains(&self.at) } else { window.start == 0 } {
+            self.world.post_job(bucket, shares, sign);
         }
-        self.events.remove(&(start, true, job));
-        let (bucket, _) = self.events.remove(&(end, false, job))?;
-        (start..end).contains(&self.at).then_some(bucket)
+        for &(time, is_start) in edges {
+            match sign {
+                _ if !is_whole => {}
+                1 => _ = self.whole.insert((time, is_start, job), (id, shares.clone())),
+                _ => _ = self.whole.remove(&(time, is_start, job)),
+            }
+        }
+        for (index, &share) in shares.iter().enumerate() {
+            let Some(track) = share.host.map(|host| &mut self.tracks[host.index()]) else { continue };
+            let (is_first_host, bucket) = (Bucket::is_first_host(&shares[..=index]), (!is_whole).then_some(id));
+            for &(time, is_start) in edges {
+                let event = Event { time, job, share, is_start, is_first_host, bucket };
+                let place = track.events.partition_point(|other| other.moment() < event.moment());
+                match sign {
+                    1 => track.events.insert(place, event),
+                    _ => _ = track.events.remove(place),
+                }
+                if self.is_current && time <= track.at {
+                    event.apply(sign, &mut self.world, catalogue);
+                    track.passed = track.passed.wrapping_add_signed(sign as i32);
+                }
+            }
+        }
     }
 }
