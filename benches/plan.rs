@@ -84,9 +84,9 @@ impl Case {
 }
 
 /// Fills the farm with jobs of many lengths and ends one in fifty. Behind a hundred wide jobs come the usual 20,000.
-/// Gives the times of three whole cycles: the first, the next, and one ten seconds on that checks every
-/// reservation against the load. Also gives, the jobs that start, and the reservations.
-fn busy_cycles(farm: &Farm, discipline: Discipline) -> ([Duration; 3], usize, usize) {
+/// Gives the times of four whole cycles: the first, the next, one ten seconds on that checks every reservation against
+/// the load, and one after a hundred more jobs have ended. Also gives the jobs that start, and the reservations.
+fn busy_cycles(farm: &Farm, discipline: Discipline) -> ([Duration; 4], usize, usize) {
     const FILLERS: u64 = 1 << 32;
     let mut case = Case::under(discipline, &farm.cluster, &farm.requests, "", 0);
     let mut bucket = |options: String| {
@@ -105,7 +105,8 @@ fn busy_cycles(farm: &Farm, discipline: Discipline) -> ([Duration; 3], usize, us
         .for_each(|(job, &bucket)| case.planner.submit(job, bucket, Now::default()));
     case.next_cycle();
     jobs.zip(fillers.iter().cycle()).for_each(|(job, &bucket)| _ = case.planner.withdraw(job, bucket));
-    case.started.iter().step_by(50).for_each(|&job| case.planner.release(job));
+    let running = std::mem::take(&mut case.started);
+    running.iter().step_by(50).for_each(|&job| case.planner.release(job));
     case.submit(0..20_000);
     for (job, bucket) in (0..100).map(JobId).zip(wide) {
         case.planner.withdraw(job, case.buckets[job.0 as usize]);
@@ -114,20 +115,19 @@ fn busy_cycles(farm: &Farm, discipline: Discipline) -> ([Duration; 3], usize, us
     let (first, started) = (case.next_cycle(), case.started.len());
     let second = case.next_cycle();
     case.now.seconds += 10;
-    (
-        [first, second, case.next_cycle()],
-        started,
-        (0..20_000).filter_map(|job| case.planner.promise_to(JobId(job))).count(),
-    )
+    let (third, promises) =
+        (case.next_cycle(), (0..20_000).filter_map(|job| case.planner.promise_to(JobId(job))).count());
+    running.iter().skip(1).step_by(running.len() / 100).for_each(|&job| case.planner.release(job));
+    ([first, second, third, case.next_cycle()], started, promises)
 }
 
 fn compare_with_backfill(farm: &Farm) {
-    let rounds: Vec<_> = (0..11)
+    let rounds: Vec<_> = (0..21)
         .map(|_| [Discipline::FirstFit, Discipline::Backfill(100)].map(|policy| busy_cycles(farm, policy)))
         .collect();
-    for (cycle, title) in ["making", "keeping", "auditing"].into_iter().enumerate() {
+    for (cycle, title) in ["making", "keeping", "auditing", "improving"].into_iter().enumerate() {
         let [plain, backfill] =
-            [0, 1].map(|policy| itertools::sorted(rounds.iter().map(|round| round[policy].0[cycle])).nth(5).unwrap());
+            [0, 1].map(|policy| itertools::sorted(rounds.iter().map(|round| round[policy].0[cycle])).nth(10).unwrap());
         let [(_, started, _), (_, backfilled, promises)] = rounds[0];
         println!(
             "busy farm, {title} {promises} reservations: {backfill:.2?}, {:.2} times first-fit's {plain:.2?}; {backfilled} and {started} start",

@@ -63,18 +63,39 @@ pub fn measure(snapshot: &Snapshot, units: Units, quantity: &Quantity) -> Vec<f6
 
 /// The hosts that pass one term.
 pub fn passing(snapshot: &Snapshot, units: Units, term: &Term) -> HostSet {
-    let (source, mut values) = (Source::of(term), [0.0; STRIP]);
-    let mut words = Vec::new();
-    for start in (0..snapshot.host_count()).step_by(STRIP) {
-        let values = &mut values[..STRIP.min(snapshot.host_count() - start)];
-        Strip { snapshot, units, level: Level::new(), start }.source(&source, values);
-        words.extend(
-            values
-                .chunks(64)
-                .map(|values| values.iter().rev().fold(0, |word, &value| word << 1 | u64::from(value == 1.0))),
-        );
+    let bitsets = if let Term::Written(condition) = term { by_features(snapshot, condition) } else { None };
+    bitsets.unwrap_or_else(|| {
+        let (source, level, mut values, mut words) = (Source::of(term), Level::new(), [0.0; STRIP], Vec::new());
+        for start in (0..snapshot.host_count()).step_by(STRIP) {
+            let own = &mut values[..STRIP.min(snapshot.host_count() - start)];
+            Strip { snapshot, units, level, start }.source(&source, own);
+            dispatch!(level, _simd => {
+                for values in values.as_chunks::<64>().0 {
+                    words.push((0..64).fold(0, |word, bit| word | u64::from(values[bit] == 1.0) << bit));
+                }
+            });
+        }
+        HostSet::from_words(words, snapshot.host_count())
+    })
+}
+
+/// The hosts that pass a condition made only of static Booleans, which are bitsets already.
+fn by_features(snapshot: &Snapshot, condition: &Condition) -> Option<HostSet> {
+    match condition {
+        Condition::Flag { resource, wanted } => {
+            let Column::Feature { hosts, .. } = &snapshot.roster.columns[snapshot.schema().find(resource)?.index()]
+            else {
+                return None;
+            };
+            Some(if *wanted { hosts.clone() } else { hosts.clone().complement(snapshot.host_count()) })
+        }
+        Condition::All(members) | Condition::Any(members) => {
+            let join = if matches!(condition, Condition::All(_)) { HostSet::intersection } else { HostSet::union };
+            let mut sets = members.iter().map(|member| by_features(snapshot, member));
+            sets.next()?.and_then(|first| sets.try_fold(first, |all, next| Some(join(all, &next?))))
+        }
+        _ => None,
     }
-    HostSet::from_words(words, snapshot.host_count())
 }
 
 /// The hosts from `start`, as many as the output holds.

@@ -18,6 +18,8 @@ use smallvec::SmallVec;
 
 use crate::{amount::Amount, farm::ListId, world::Share};
 
+/// What every turn reads comes first and stays together, since a cycle finds each bucket out of the cache.
+#[repr(C)]
 pub struct Bucket {
     pub queue: usize,
     pub priority: i32,
@@ -26,14 +28,14 @@ pub struct Bucket {
     pub run_limit: Option<u32>,
     /// Whether it is under a limit that is not for each host, or reserves from a pool.
     pub draws_in_common: bool,
-    /// The parts of every alternative, one after another.
-    pub needs: SmallVec<[Need; 1]>,
     pub ways: SmallVec<[Way; 1]>,
     /// The job's `-m` and the queue's `HOSTS`.
     pub lists: [Option<ListId>; 2],
     pub counters: Vec<Counter>,
     /// By `ACCEPT` expression: what is left of it for these jobs.
     pub verdicts: Arc<[Verdict]>,
+    /// The parts of every alternative, one after another.
+    pub needs: SmallVec<[Need; 1]>,
     pub attributes: [Value; JOB_ATTRIBUTES.len()],
 }
 

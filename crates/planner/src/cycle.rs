@@ -12,7 +12,7 @@ use workers::Workers;
 use crate::{
     BucketId, Discipline, Now, Planner, Running,
     amount::Amount,
-    backfill::{Applicant, Backfill, Ceilings, Outcome, Scene},
+    backfill::{Applicant, Ceilings, Outcome, Scene},
     candidates::Candidates,
     matching::Matching,
     place::{Miss, place},
@@ -55,7 +55,7 @@ impl Planner {
             self.backfill.as_ref().is_some_and(|backfill| !backfill.is_settled(highest, now.seconds, &self.world));
         let has_freed = std::mem::take(&mut self.has_freed) || is_unsettled;
         (self.timings, self.last_cycle) = (Timings::default(), now.seconds);
-        self.backfill.iter_mut().for_each(Backfill::begin_cycle);
+        self.backfill.iter_mut().for_each(|backfill| backfill.begin_cycle(self.world.hosts.len()));
         match fresh {
             Some(_) if has_freed && self.retry(now, workers, &mut started) => {}
             Some(mut buckets) if !has_freed => {

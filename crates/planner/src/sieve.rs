@@ -3,8 +3,8 @@
 use ahash::AHashMap;
 use itertools::Itertools;
 use matcher::Term;
-use model::HostSet;
-use resreq::{Comparison, Condition, Quantity};
+use model::{HostSet, ResourceId};
+use resreq::{Comparison, Condition, Number, Quantity};
 
 use crate::{
     Rules,
@@ -22,7 +22,11 @@ const MOST_KEPT_BYTES: usize = 64 << 20;
 
 /// The hosts that pass each term, kept while the world stands still.
 #[derive(Default)]
-pub struct Sieve(AHashMap<Term, HostSet>);
+pub struct Sieve {
+    terms: AHashMap<Term, HostSet>,
+    /// The different values of each total, such as `maxmem`, from the least.
+    sizes: AHashMap<ResourceId, Vec<f64>>,
+}
 
 pub fn is_lasting(term: &Term, rules: &Rules) -> bool {
     match term {
@@ -33,10 +37,10 @@ pub fn is_lasting(term: &Term, rules: &Rules) -> bool {
 
 impl Sieve {
     pub fn passing(&mut self, term: &Term, world: &World, rules: &Rules) -> &HostSet {
-        if self.0.len() * world.hosts.len() / 8 > MOST_KEPT_BYTES {
-            self.0.clear();
+        if self.terms.len() * world.hosts.len() / 8 > MOST_KEPT_BYTES {
+            self.terms.clear();
         }
-        self.0.entry(term.clone()).or_insert_with(|| matcher::passing(&world.view, rules.units, term))
+        self.terms.entry(term.clone()).or_insert_with(|| matcher::passing(&world.view, rules.units, term))
     }
 
     /// For a term such as `mem > 1TB`, the hosts whose total does not rule it out.
@@ -44,13 +48,24 @@ impl Sieve {
         let Term::Written(Condition::Compare {
             left: Quantity::Resource(name),
             comparison: Comparison::Greater | Comparison::AtLeast,
-            right: right @ Quantity::Constant(_),
+            right: Quantity::Constant(wanted),
         }) = term
         else {
             return None;
         };
-        let left = Quantity::Resource(rules.schema[total_of(rules.schema.find(name)?)?].name.clone());
-        let too_small = Term::Written(Condition::Compare { left, comparison: Comparison::Less, right: right.clone() });
+        let total = total_of(rules.schema.find(name)?)?;
+        let left = Quantity::Resource(rules.schema[total].name.clone());
+        let sizes = self.sizes.entry(total).or_insert_with(|| {
+            let sizes = matcher::measure(&world.view, rules.units, &left).into_iter().filter_map(Number::new);
+            sizes.map(|size| size.get().to_bits()).unique().map(f64::from_bits).sorted_by(f64::total_cmp).collect()
+        });
+        // Requests come in any size and hosts in a few, so many requests share one term.
+        let next = sizes.get(sizes.partition_point(|&size| size < wanted.get())).copied().unwrap_or(f64::MAX);
+        let too_small = Term::Written(Condition::Compare {
+            left,
+            comparison: Comparison::Less,
+            right: Quantity::Constant(Number::new(next)?),
+        });
         Some(self.passing(&too_small, world, rules).clone().complement(world.hosts.len()))
     }
 

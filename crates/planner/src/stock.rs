@@ -135,6 +135,15 @@ impl Stock {
         }
     }
 
+    /// Takes all but what is reserved from another stock of the resource, which `cells` show, and shows the difference.
+    pub fn copy_load(&mut self, other: &Stock, cells: &mut [f64]) {
+        for (index, theirs) in other.accounts.iter().enumerate() {
+            let reserved = self.accounts[index].reserved;
+            self.accounts[index] = Account { reserved, ..*theirs };
+            (reserved != theirs.reserved).then(|| self.show(index, cells, drop));
+        }
+    }
+
     /// Makes each limit the most that it could ever be.
     pub fn fill_to_capacity(&mut self, reported: &Snapshot) {
         let (totals, is_dynamic) =

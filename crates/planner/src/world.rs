@@ -302,18 +302,27 @@ impl World {
         }
     }
 
-    /// Takes the ledger and the load of a world with the same roster.
+    /// Takes the ledger of a world with the same roster.
     pub fn copy_ledger(&mut self, other: &World) {
-        self.hosts.clear();
-        self.hosts.extend(other.hosts.iter().map(|state| HostState { is_changed: true, ..*state }));
-        self.view.load.clone_from(&other.view.load);
-        self.view.strings.catch_up(&other.view.strings);
+        self.hosts.clone_from(&other.hosts);
         self.stocks.clone_from(&other.stocks);
-        self.watched.clone_from(&other.watched);
         self.counters.clone_from(&other.counters);
         self.residents.clone_from(&other.residents);
-        self.access.clone_from(&other.access);
         self.farm.catch_up(&other.farm);
+    }
+
+    /// Takes the load of a world with the same stocks, and keeps its own ledger.
+    pub fn copy_load(&mut self, other: &World) {
+        for (own, other) in self.hosts.iter_mut().zip(&other.hosts) {
+            *own = HostState { used: own.used, locks: own.locks, is_changed: true, ..*other };
+        }
+        self.view.load.clone_from(&other.view.load);
+        self.view.strings.catch_up(&other.view.strings);
+        for (own, other) in self.stocks.iter_mut().flatten().zip(other.stocks.iter().flatten()) {
+            own.copy_load(other, &mut self.view.load[other.resource.index()]);
+        }
+        self.watched.clone_from(&other.watched);
+        self.access.clone_from(&other.access);
     }
 
     /// Whether it can place every bucket that `other` can.

@@ -58,6 +58,8 @@ impl Depths {
                 let count = self.by_account.entry(*account).or_default();
                 *count = count.wrapping_add_signed(change);
             }
+            // No host can reach such a depth before all do.
+            Concern::Hosts(_) if self.most >= MOST_PROMISES => {}
             Concern::Hosts(hosts) => {
                 for host in hosts.iter() {
                     let count = &mut self.by_host[host.index()];
@@ -88,9 +90,9 @@ impl Depths {
         self.shelved.get(bucket.0 as usize) == Some(&u64::MAX)
     }
 
-    /// What a bucket waits for, if fewer promises than the depth are about that. Working out its hosts adds to `steps`.
+    /// What a bucket waits for, if fewer promises than the depth are about that. Working out its hosts takes from `steps`.
     #[inline]
-    pub fn vacancy_for(&mut self, id: BucketId, scene: &Scene, steps: &mut u64) -> Option<Concern> {
+    pub fn vacancy_for(&mut self, id: BucketId, scene: &Scene, steps: &mut i64) -> Option<Concern> {
         if self.is_full() || self.shelved.get(id.0 as usize).is_some_and(|&until| scene.now < until) {
             return None;
         }
@@ -102,7 +104,7 @@ impl Depths {
             self.hosts.clear();
         }
         let hosts = self.hosts.entry(id).or_insert_with(|| {
-            *steps += 100 + count as u64 / 20;
+            *steps -= 100 + count as i64 / 20;
             let each =
                 (0..bucket.needs.len()).map(|need| self.lasting.ever_usable(scene.world, bucket, need, scene.rules));
             Arc::new(each.reduce(|all, more| all.union(&more)).unwrap_or_default())

@@ -14,11 +14,13 @@ use crate::{
 };
 
 /// A sweep of more steps than this that finds nothing is not made again for so many seconds.
-const COSTLY: (u64, u64) = (2000, 60);
+const COSTLY: (i64, u64) = (2000, 60);
+/// What it costs to begin a sweep.
+const SWEEP_STEPS: i64 = 100;
 
 impl Backfill {
     /// For each of a bucket's parts, the hosts that pass the terms which no job's end can change.
-    pub(super) fn eligible(&mut self, id: BucketId, scene: &Scene) -> Vec<HostSet> {
+    fn eligible(&mut self, id: BucketId, scene: &Scene) -> Vec<HostSet> {
         let bucket = scene.catalogue.get(id);
         let hosts = |need| {
             let lasting = self.depths.lasting.ever_usable(scene.world, bucket, need, scene.rules);
@@ -38,25 +40,29 @@ impl Backfill {
     }
 
     pub(super) fn promise(&mut self, who: Applicant, scene: &mut Scene) {
-        let Some(concern) = self.depths.vacancy_for(who.bucket, scene, &mut self.steps_used[0]) else { return };
+        let Some(concern) = self.depths.vacancy_for(who.bucket, scene, &mut self.budget.making) else { return };
         let before = self.timeline(scene).steps;
         let mut sweep = self.sweep(who, scene.now.max(1), scene);
         let found = self.earliest(who, &mut sweep, u64::MAX, scene);
         let steps = self.timeline(scene).steps - before;
-        self.steps_used[0] += steps;
+        self.budget.making -= steps;
         if let Some(proof) = found {
             self.depths.count(&concern, 1);
             let (priority, spares) = (scene.catalogue.get(who.bucket).priority, Vec::new());
             self.enter(Promise { who, priority, proof, concern, binds: false, may_improve: false, spares }, scene);
-        } else if steps > COSTLY.0 || scene.running.len() as u64 > COSTLY.0 {
-            let until = if self.is_hopeless(who.bucket, scene) { u64::MAX } else { scene.now + COSTLY.1 };
-            self.depths.shelve(who.bucket, until);
+            return;
+        }
+        self.budget.wasting -= steps + SWEEP_STEPS;
+        if (steps > COSTLY.0 || self.budget.wasting < 0) && self.is_hopeless(who.bucket, scene) {
+            self.depths.shelve(who.bucket, u64::MAX);
+        } else if steps > COSTLY.0 {
+            self.depths.shelve(who.bucket, scene.now + COSTLY.1);
         }
     }
 
     fn is_hopeless(&mut self, id: BucketId, scene: &Scene) -> bool {
         let idle = self.idle.get_or_insert_with(|| Box::new(scene.world.idle(scene.rules)));
-        self.steps_used[0] += scene.world.hosts.len() as u64 / 20;
+        self.budget.making -= scene.world.hosts.len() as i64 / 20;
         self.depths.lasting.fits_when_idle(idle, scene.catalogue.get(id), scene.rules) == Err(Miss::NoRoom)
     }
 
@@ -66,11 +72,11 @@ impl Backfill {
         let Some(old) = self.lift(who.job, scene) else { return };
         let mut sweep = self.sweep(who, scene.now.max(1), scene);
         let proof = self.earliest(who, &mut sweep, old.proof.window.start, scene).unwrap_or_else(|| Proof {
-            movable: sweep.confirm(&mut self.outlook(scene)).movable(&old.proof.shares),
+            movable: sweep.confirm(&mut self.outlook(scene)).movable(&old.proof.shares, &self.marks),
             ..old.proof
         });
         self.enter(Promise { who, proof, may_improve: false, ..old }, scene);
-        self.steps_used[1] += self.timeline(scene).steps - before;
+        self.budget.moving -= self.timeline(scene).steps - before;
     }
 
     fn earliest(&mut self, who: Applicant, sweep: &mut Sweep, before: u64, scene: &mut Scene) -> Option<Proof> {
@@ -79,7 +85,7 @@ impl Backfill {
             if is_worth_trying {
                 let mut candidates = sweep.candidates(&mut self.outlook(scene));
                 if let Ok((shares, window)) = self.fit(who, &mut candidates, sweep.window(), scene) {
-                    return Some(Proof { window, movable: sweep.movable(&shares), shares });
+                    return Some(Proof { window, movable: sweep.movable(&shares, &self.marks), shares });
                 }
             }
             sweep.advance(before, &mut self.outlook(scene));
@@ -103,7 +109,10 @@ impl Backfill {
         moved.iter().for_each(|shares| world.post_shares(bucket, shares, -1));
         let moved = moved.filter(|shares| self.leaves_enough_in_common(who, shares, window, scene));
         let (has_moved, shares) = (moved.is_some(), moved.unwrap_or(old.proof.shares));
-        self.enter(Promise { proof: Proof { window, movable: sweep.movable(&shares), shares }, ..old }, scene);
+        self.enter(
+            Promise { proof: Proof { window, movable: sweep.movable(&shares, &self.marks), shares }, ..old },
+            scene,
+        );
         has_moved
     }
 }

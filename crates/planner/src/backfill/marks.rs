@@ -19,6 +19,9 @@ pub struct Mark {
     pub movable: u32,
 }
 
+/// Those on one host.
+pub type Marks = smallvec::SmallVec<[Mark; 1]>;
+
 /// The time for which a job would hold its hosts. With a `start` of 0 it starts now.
 #[derive(Clone, Copy)]
 pub struct Window {
@@ -36,7 +39,7 @@ impl Window {
 
 /// The most tasks that one job may put on each host.
 pub struct Ceilings<'a> {
-    pub marks: &'a [Vec<Mark>],
+    pub marks: &'a [Marks],
     pub job: JobId,
     pub window: Window,
     /// Whether promised hosts are left alone altogether.

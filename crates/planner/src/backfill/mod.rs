@@ -5,6 +5,7 @@
 //! wants those hosts gets them if another proof can be found. Proofs are placed and checked by the code that places
 //! every job, on a [`Timeline`], so a promise covers all that the ledger does.
 
+mod budget;
 mod depth;
 mod earliest;
 mod marks;
@@ -19,8 +20,9 @@ pub use marks::Ceilings;
 use model::{HostIndex, JobId};
 
 use self::{
+    budget::Budget,
     depth::Depths,
-    marks::{Mark, Window},
+    marks::{Marks, Window},
     promises::{Promise, Proof},
     timeline::{Stay, Timeline},
 };
@@ -35,8 +37,6 @@ use crate::{
 
 /// Times from here on are not known. Jobs with no limit end then, in the order in which they started.
 pub const UNKNOWN: u64 = 1 << 60;
-/// The changes to the timeline that a cycle may spend on making promises, and on improving or moving them.
-const STEPS: [u64; 2] = [4_000_000, 50_000];
 
 /// The planner, as backfill needs it.
 pub struct Scene<'a> {
@@ -79,12 +79,12 @@ pub struct Backfill {
     /// By bucket, how many of its jobs have one.
     promised_buckets: Vec<u32>,
     /// By host.
-    marks: Vec<Vec<Mark>>,
+    marks: Vec<Marks>,
     /// For the terms that change with load.
     sieve: Sieve,
     /// The hosts with no work, made at most once a cycle.
     idle: Option<Box<World>>,
-    steps_used: [u64; 2],
+    budget: Budget,
     next_audit: u64,
     /// Among the promises, when the cycle began.
     lowest_priority: i32,
@@ -154,16 +154,21 @@ impl Backfill {
         self.timeline.as_ref().is_none_or(|timeline| !timeline.is_current || timeline.world.has_the_stocks_of(present))
     }
 
-    pub fn begin_cycle(&mut self) {
-        (self.steps_used, self.idle) = ([0; 2], None);
+    pub fn begin_cycle(&mut self, hosts: usize) {
+        (self.budget, self.idle) = (Budget::of_a_cycle(hosts), None);
         self.lowest_priority = self.promises.values().map(|promise| promise.priority).min().unwrap_or(i32::MIN);
     }
 
     /// Whether a bucket with no host to try now has any business in the cycle.
     #[inline]
     pub fn may_concern(&self, bucket: BucketId, priority: i32) -> bool {
-        let has_one = self.promised_buckets.get(bucket.0 as usize).is_some_and(|&count| count > 0);
-        has_one || (!self.depths.is_shelved(bucket) && (!self.depths.is_full() || priority > self.lowest_priority))
+        self.has_promises_in(bucket)
+            || (!self.depths.is_shelved(bucket) && (!self.depths.is_full() || priority > self.lowest_priority))
+    }
+
+    #[inline]
+    fn has_promises_in(&self, bucket: BucketId) -> bool {
+        self.promised_buckets.get(bucket.0 as usize).is_some_and(|&count| count > 0)
     }
 
     /// Starts a job if that breaks no promise, and otherwise gives it one if it is due one.
@@ -180,11 +185,12 @@ impl Backfill {
         self.bind_down_to(bucket.priority, scene);
         let miss = match self.fit(who, candidates, window, scene) {
             Ok((shares, window)) => return self.start(who, shares, window, scene),
+            Err(miss) if self.depths.is_full() && !self.has_promises_in(who.bucket) => return Outcome::Waits(miss),
             Err(miss) => miss,
         };
         match self.promises.get(&who.job) {
-            Some(promise) if promise.may_improve && self.steps_used[1] < STEPS[1] => self.improve(who, scene),
-            None if may_promise && self.steps_used[0] < STEPS[0] => self.promise(who, scene),
+            Some(promise) if promise.may_improve && self.budget.moving > 0 => self.improve(who, scene),
+            None if may_promise && self.budget.making > 0 => self.promise(who, scene),
             _ => {}
         }
         match self.promises.get(&who.job) {
@@ -230,7 +236,7 @@ impl Backfill {
             let shares = match place(world, bucket, candidates, who.waited, &ceilings) {
                 Ok(shares) if is_now && self.promises.is_empty() => return Ok((shares, window)),
                 Ok(shares) => shares,
-                Err(_) if ceilings.has_avoided.get() && (!is_now || self.steps_used[1] < STEPS[1]) => continue,
+                Err(_) if ceilings.has_avoided.get() && (!is_now || self.budget.moving > 0) => continue,
                 Err(miss) => return Err(miss),
             };
             (!is_now).then(|| world.post_shares(bucket, &shares, -1));

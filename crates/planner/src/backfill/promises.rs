@@ -2,11 +2,12 @@
 
 use itertools::Itertools;
 use model::{HostIndex, JobId};
+use smallvec::SmallVec;
 
 use super::{
-    Applicant, Backfill, Ceilings, Scene, UNKNOWN,
+    Applicant, Backfill, Ceilings, Scene,
     depth::Concern,
-    marks::{Mark, Window},
+    marks::{Mark, Marks, Window},
     timeline::{Stay, Timeline},
 };
 use crate::{
@@ -54,10 +55,19 @@ impl Promise {
         Stay { job: self.who.job, bucket: self.who.bucket, window: self.proof.window, shares: &self.proof.shares }
     }
 
-    /// Whether it fits beside all else on the timeline, which holds it.
-    fn still_fits(&self, timeline: &mut Timeline, catalogue: &Catalogue) -> bool {
-        let (bucket, Proof { window, shares, .. }) = (catalogue.get(self.who.bucket), &self.proof);
-        timeline.travel(window.start, self.proof.hosts(), catalogue);
+    /// Whether it fits beside all else on the timeline, which holds it, as far as the hosts in doubt go.
+    fn still_fits(
+        &self,
+        is_in_doubt: impl Fn(HostIndex) -> bool,
+        timeline: &mut Timeline,
+        catalogue: &Catalogue,
+    ) -> bool {
+        let (bucket, all) = (catalogue.get(self.who.bucket), &self.proof.shares);
+        // What is reserved once for the job stays on the host where it is.
+        let matters =
+            |&index: &usize| Bucket::is_first_host(&all[..=index]) || all[index].host.is_none_or(&is_in_doubt);
+        let shares = &(0..all.len()).filter(matters).map(|index| all[index]).collect::<SmallVec<[_; 4]>>();
+        timeline.travel(self.proof.window.start, shares.iter().filter_map(|share| share.host), catalogue);
         let world = &mut timeline.world;
         world.post_job(bucket, shares, -1);
         let fits = place_again(world, bucket, shares);
@@ -70,7 +80,7 @@ impl Promise {
     }
 
     /// Notes what it leaves at its start, where `world` stands.
-    fn mark(&mut self, marks: &mut [Vec<Mark>], world: &World, catalogue: &Catalogue) {
+    fn mark(&mut self, marks: &mut [Marks], world: &World, catalogue: &Catalogue) {
         let (job, Proof { window, shares, movable }) = (self.who.job, &self.proof);
         for (host, &movable) in shares.iter().zip(movable).filter_map(|(share, movable)| Some((share.host?, movable))) {
             let (state, marks) = (world.hosts[host.index()], &mut marks[host.index()]);
@@ -89,7 +99,7 @@ impl Backfill {
         let timeline = self.timeline.get_or_insert_with(|| Box::new(Timeline::new(scene)));
         if !timeline.is_current {
             timeline.restart(scene.world);
-            self.marks.resize(scene.world.hosts.len(), Vec::new());
+            self.marks.resize(scene.world.hosts.len(), Marks::new());
         }
         timeline
     }
@@ -109,13 +119,18 @@ impl Backfill {
 
     /// Gives the timeline the present load, and says whether every promise holds where it stands.
     fn audit(&mut self, scene: &Scene) -> bool {
-        self.timeline.iter_mut().for_each(|timeline| timeline.is_current = false);
+        if self.promises.is_empty()
+            || !self.knows_all_of(scene.world)
+            || self.promises.values().any(|promise| !promise.binds)
+        {
+            return false;
+        }
+        self.timeline(scene).take_load(scene.world);
         let soonest_first = self.promises.iter().map(|(&job, promise)| (promise.proof.window.start, job)).sorted();
         soonest_first.into_iter().all(|(_, job)| {
-            let is_eligible = self.promises[&job].binds && self.is_eligible(job, scene);
-            self.timeline(scene);
+            let is_eligible = self.is_eligible(job, scene);
             let (promise, timeline) = (&mut self.promises[&job], self.timeline.as_mut().expect("it was just made"));
-            let holds = is_eligible && promise.still_fits(timeline, scene.catalogue);
+            let holds = is_eligible && promise.still_fits(|_| true, timeline, scene.catalogue);
             holds.then(|| promise.mark(&mut self.marks, &timeline.world, scene.catalogue)).is_some()
         })
     }
@@ -165,10 +180,14 @@ impl Backfill {
         }
     }
 
+    /// Whether its hosts still pass the terms about load. The others change only with the roster.
     fn is_eligible(&mut self, job: JobId, scene: &Scene) -> bool {
-        let hosts = self.eligible(self.promises[&job].who.bucket, scene);
-        let mut shares = self.promises[&job].proof.shares.iter().filter(|share| share.tasks > 0);
-        shares.all(|share| share.host.is_some_and(|host| hosts[share.need as usize].contains(host)))
+        let Promise { who, proof, .. } = &self.promises[&job];
+        proof.shares.chunk_by(|a, b| a.need == b.need).all(|shares| {
+            let need = &scene.catalogue.get(who.bucket).needs[shares[0].need as usize];
+            let hosts = self.sieve.usable_at_this_load(scene.world.all_hosts(), scene.world, need, scene.rules);
+            shares.iter().all(|share| share.tasks == 0 || share.host.is_some_and(|host| hosts.contains(host)))
+        })
     }
 
     fn bind(&mut self, job: JobId, scene: &Scene) -> bool {
@@ -277,15 +296,17 @@ impl Backfill {
         let (is_now, before) = (window.start == 0, self.timeline(scene).steps);
         self.timeline(scene).add(trial, scene.catalogue);
         self.charge(scene.catalogue.get(who.bucket), shares, window, 1, scene.world);
-        let are_kept = crossed.iter().all(|&(start, job)| {
-            self.promises[&job].still_fits(self.timeline.as_mut().expect("it holds the trial"), scene.catalogue)
-                || (is_now && start < UNKNOWN && self.move_aside(job, scene))
+        let own = shares.iter().filter_map(|share| share.host).sorted().collect_vec();
+        let are_kept = crossed.iter().all(|&(_, job)| {
+            let (promise, timeline) = (&self.promises[&job], self.timeline.as_mut().expect("it holds the trial"));
+            promise.still_fits(|host| own.binary_search(&host).is_ok(), timeline, scene.catalogue)
+                || (is_now && promise.proof.movable.iter().any(|&tasks| tasks > 0) && self.move_aside(job, scene))
         });
         self.charge(scene.catalogue.get(who.bucket), shares, window, -1, scene.world);
         let timeline = self.timeline(scene);
         timeline.remove(trial, scene.catalogue);
-        let steps = timeline.steps - before + 10 * crossed.len() as u64;
-        self.steps_used[1] += if is_now { steps } else { 0 };
+        let steps = timeline.steps - before + 10 * crossed.len() as i64;
+        self.budget.moving -= if is_now { steps } else { 0 };
         are_kept
     }
 }

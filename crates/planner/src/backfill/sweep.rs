@@ -13,10 +13,14 @@ use model::{HostIndex, HostSet};
 
 use super::{
     Applicant, Ceilings, Scene, UNKNOWN,
-    marks::{Mark, Window},
+    marks::{Marks, Window},
     timeline::Timeline,
 };
-use crate::{bucket::Bucket, candidates::Candidates, world::Shares};
+use crate::{
+    bucket::Bucket,
+    candidates::Candidates,
+    world::{Share, Shares},
+};
 
 /// One host, for one of the job's parts.
 #[derive(Clone, Copy)]
@@ -42,40 +46,34 @@ pub struct Sweep<'a> {
     /// The tallies that the timeline has yet to confirm, and those that a pool or a limit held down.
     unsure: Vec<u32>,
     starved: Vec<u32>,
-    /// When each tally next changes.
+    /// When each tally next changes. They are put in order only if the sweep moves on.
+    unordered: Vec<Reverse<(u64, u32)>>,
     ahead: BinaryHeap<Reverse<(u64, u32)>>,
 }
 
 /// What a sweep reads.
 pub struct Outlook<'a, 'b> {
     pub timeline: &'a mut Timeline,
-    pub marks: &'a [Vec<Mark>],
+    pub marks: &'a [Marks],
     pub scene: &'a Scene<'b>,
 }
 
 impl<'a> Sweep<'a> {
     /// `hosts` are those that each part may use.
     pub fn new(who: Applicant, bucket: &'a Bucket, hosts: &[HostSet], time: u64, outlook: &mut Outlook) -> Self {
-        let mut tallies = Vec::with_capacity(hosts.iter().map(HostSet::count).sum());
+        let (count, (unsure, starved, ahead)) = (hosts.iter().map(HostSet::count).sum(), Default::default());
+        let (tallies, unordered, totals) = (Vec::with_capacity(count), Vec::with_capacity(count), vec![0; hosts.len()]);
+        let mut sweep = Sweep { who, bucket, time, tallies, totals, unsure, starved, unordered, ahead };
         for (hosts, need) in hosts.iter().zip(0..) {
-            hosts.iter().for_each(|host| {
-                let state = outlook.scene.world.hosts[host.index()];
-                let free = i64::from(state.slots) - i64::from(state.used);
-                tallies.extend(state.is_open.then_some(Tally {
-                    host,
-                    need,
-                    free,
-                    passed: 0,
-                    room: 0,
-                    is_unsure: false,
-                }));
+            hosts.iter().filter(|host| outlook.scene.world.hosts[host.index()].is_open).for_each(|host| {
+                let (state, first) = (outlook.scene.world.hosts[host.index()], outlook.timeline.firsts[host.index()]);
+                let (free, index) = (i64::from(state.slots) - i64::from(state.used), sweep.tallies.len() as u32);
+                sweep.tallies.push(Tally { host, need, free, passed: 0, room: 0, is_unsure: false });
+                let next = if free > 0 || first <= time { sweep.catch_up(index, outlook) } else { first };
+                sweep.unordered.push(Reverse((next, index)));
             });
         }
-        let (totals, count, (unsure, starved, ahead)) =
-            (vec![0; hosts.len()], tallies.len() as u32, Default::default());
-        let mut sweep = Sweep { who, bucket, time, tallies, totals, unsure, starved, ahead };
-        sweep.ahead = (0..count).map(|index| Reverse((sweep.catch_up(index, outlook), index))).collect();
-        outlook.timeline.steps += u64::from(count);
+        outlook.timeline.steps += count as i64;
         sweep
     }
 
@@ -87,6 +85,7 @@ impl<'a> Sweep<'a> {
 
     /// Goes to the next time at which anything changes for the job, or to `last` if that is sooner.
     pub fn advance(&mut self, last: u64, outlook: &mut Outlook) {
+        self.ahead.append(&mut std::mem::take(&mut self.unordered).into());
         let in_common = self.bucket.draws_in_common.then(|| outlook.timeline.next_in_common(self.time)).flatten();
         self.time = self.ahead.peek().map_or(last, |next| next.0.0.min(last)).min(in_common.unwrap_or(last));
         let mut ahead = std::mem::take(&mut self.ahead);
@@ -127,7 +126,7 @@ impl<'a> Sweep<'a> {
     }
 
     #[inline]
-    fn ceilings<'m>(&self, marks: &'m [Vec<Mark>]) -> Ceilings<'m> {
+    fn ceilings<'m>(&self, marks: &'m [Marks]) -> Ceilings<'m> {
         Ceilings { marks, job: self.who.job, window: self.window(), ..Ceilings::none() }
     }
 
@@ -156,7 +155,7 @@ impl<'a> Sweep<'a> {
     /// Replaces the bounds by what the timeline says.
     pub fn confirm(&mut self, Outlook { timeline, marks, scene }: &mut Outlook) -> &Self {
         timeline.travel(self.time, [], scene.catalogue);
-        timeline.steps += self.unsure.len() as u64;
+        timeline.steps += self.unsure.len() as i64;
         let ceilings = self.ceilings(marks);
         while let Some(index) = self.unsure.pop() {
             self.tallies[index as usize].is_unsure = false;
@@ -172,7 +171,7 @@ impl<'a> Sweep<'a> {
     }
 
     /// As the window slides it meets more promises, so the counts of hosts that do not change grow too high.
-    pub fn heed_ceilings(&mut self, marks: &[Vec<Mark>]) {
+    pub fn heed_ceilings(&mut self, marks: &[Marks]) {
         let ceilings = self.ceilings(marks);
         for index in 0..self.tallies.len() {
             if let Tally { host, room: room @ 1.., .. } = self.tallies[index] {
@@ -190,7 +189,7 @@ impl<'a> Sweep<'a> {
             let tallies = self.tallies.iter().filter(|tally| tally.room > 0 && tally.need == need);
             let mut hosts = tallies.map(|tally| tally.host).collect_vec();
             hosts.iter().for_each(|&host| timeline.bring(host, scene.catalogue));
-            timeline.steps += hosts.len() as u64;
+            timeline.steps += hosts.len() as i64;
             // Where all the work that is not ours has just ended, the emptiest hosts are the least to hold.
             (self.time == UNKNOWN).then(|| hosts.sort_by_key(|host| Reverse(scene.world.hosts[host.index()].free())));
             Candidates::listed(hosts)
@@ -198,20 +197,26 @@ impl<'a> Sweep<'a> {
         (0..self.totals.len() as u32).map(of_part).collect()
     }
 
-    /// For each of a placement's shares, at most how many tasks could go to other hosts.
-    pub fn movable(&self, shares: &Shares) -> Vec<u32> {
-        let mut left_over = self.totals.iter().map(|&total| total as i64).collect_vec();
-        shares.iter().for_each(|share| left_over[share.need as usize] -= i64::from(share.tasks));
-        let left_over: i64 = shares.iter().map(|share| share.need).dedup().map(|need| left_over[need as usize]).sum();
-        let movable = |share: &crate::world::Share| {
-            // A drain that moved on whenever another job wanted its hosts would never be over.
-            if left_over <= 0 || self.time >= UNKNOWN {
-                return 0;
-            }
+    /// For each of a placement's shares, at most how many tasks could go to other hosts that no promise needs.
+    pub fn movable(&self, shares: &Shares, marks: &[Marks]) -> Vec<u32> {
+        let ceilings = self.ceilings(marks);
+        let room = |tally: &Tally| {
+            let is_open = tally.room > 0 && ceilings.in_the_way(tally.host).next().is_none();
+            if is_open { i64::from(tally.room) } else { 0 }
+        };
+        let needs = shares.iter().map(|share| share.need).dedup().collect_vec();
+        let all: i64 =
+            self.tallies.iter().filter(|tally| tally.room > 0 && needs.contains(&tally.need)).map(room).sum();
+        let left_over = all - shares.iter().map(|share| i64::from(share.tasks)).sum::<i64>();
+        // A drain that moved on whenever another job wanted its hosts would never be over.
+        if left_over <= 0 || self.time >= UNKNOWN {
+            return vec![0; shares.len()];
+        }
+        let movable = |share: &Share| {
             let own =
                 self.tallies.binary_search_by_key(&(share.need, share.host), |tally| (tally.need, Some(tally.host)));
-            let here = own.map_or(0, |index| self.tallies[index].room.saturating_sub(share.tasks));
-            (left_over - i64::from(here)).clamp(0, u32::MAX.into()) as u32
+            let spare_here = own.map_or(0, |index| (room(&self.tallies[index]) - i64::from(share.tasks)).max(0));
+            (left_over - spare_here).clamp(0, u32::MAX.into()) as u32
         };
         shares.iter().map(movable).collect()
     }

@@ -77,17 +77,20 @@ pub struct Timeline {
     pub is_current: bool,
     at: u64,
     tracks: Vec<Track>,
+    /// By host, the time of its first event, or 0. Most hosts are full until then, and a sweep reads no more of them.
+    pub firsts: Vec<u64>,
     /// The jobs that draw on something in common, or may have two shares on a host.
     whole: BTreeMap<Moment, (BucketId, Shares)>,
-    /// The changes that have been made to the world, as a measure of work.
-    pub steps: u64,
+    /// The work that has been done on it.
+    pub steps: i64,
 }
 
 impl Timeline {
     pub fn new(scene: &Scene) -> Self {
         let world = World::new(scene.rules, &scene.world.reported, Some(scene.world));
-        let tracks = vec![Track::default(); world.hosts.len()];
-        let mut timeline = Timeline { world, is_current: false, at: 0, tracks, whole: BTreeMap::new(), steps: 0 };
+        let (tracks, firsts) = (vec![Track::default(); world.hosts.len()], vec![0; world.hosts.len()]);
+        let mut timeline =
+            Timeline { world, is_current: false, at: 0, tracks, firsts, whole: BTreeMap::new(), steps: 0 };
         scene.running.iter().for_each(|(&job, running)| timeline.add(running.stay(job), scene.catalogue));
         timeline
     }
@@ -95,10 +98,18 @@ impl Timeline {
     /// Goes back to before any event, and takes the ledger of the present.
     pub fn restart(&mut self, present: &World) {
         self.world.copy_ledger(present);
-        for (track, state) in self.tracks.iter_mut().zip(&present.hosts) {
-            (track.at, track.passed, track.foreign) = (0, 0, state.foreign);
-        }
+        self.tracks.iter_mut().for_each(|track| (track.at, track.passed) = (0, 0));
         (self.at, self.is_current) = (0, true);
+        self.take_load(present);
+    }
+
+    /// Takes the load of the present. Each host stays at its time.
+    pub fn take_load(&mut self, present: &World) {
+        self.world.copy_load(present);
+        for (track, host) in self.tracks.iter_mut().zip(present.view.hosts()) {
+            track.foreign = present.hosts[host.index()].foreign;
+            self.world.set_foreign(host, if track.at < UNKNOWN { track.foreign } else { 0 });
+        }
     }
 
     /// In the order in which they happen.
@@ -118,7 +129,7 @@ impl Timeline {
         let between = (from < to).then(|| self.whole.range((from + 1, false, JobId(0))..=(to, true, JobId(u64::MAX))));
         for (&(_, is_start, _), (bucket, shares)) in between.into_iter().flatten() {
             self.world.post_job(catalogue.get(*bucket), shares, if is_start == is_forward { 1 } else { -1 });
-            self.steps += shares.len() as u64;
+            self.steps += shares.len() as i64;
         }
         self.at = time;
         hosts.into_iter().for_each(|host| self.bring(host, catalogue));
@@ -171,7 +182,8 @@ impl Timeline {
             }
         }
         for (index, &share) in shares.iter().enumerate() {
-            let Some(track) = share.host.map(|host| &mut self.tracks[host.index()]) else { continue };
+            let Some(host) = share.host else { continue };
+            let track = &mut self.tracks[host.index()];
             let (is_first_host, bucket) = (Bucket::is_first_host(&shares[..=index]), (!is_whole).then_some(id));
             for &(time, is_start) in edges {
                 let event = Event { time, job, share, is_start, is_first_host, bucket };
@@ -185,6 +197,7 @@ impl Timeline {
                     track.passed = track.passed.wrapping_add_signed(sign as i32);
                 }
             }
+            self.firsts[host.index()] = track.events.first().map_or(0, |event| event.time);
         }
     }
 }

@@ -242,13 +242,14 @@ impl Placer<'_> {
 
     #[inline]
     fn room(&mut self, host: HostIndex) -> u32 {
-        if self.world.hosts[host.index()].free() == 0 {
+        let ceiling = if self.world.hosts[host.index()].free() == 0 { 0 } else { self.ceilings.at(host) };
+        if ceiling == 0 {
             return 0;
         }
         self.shares.push(self.share(host, 1));
         let room = self.world.room(self.bucket, &self.shares, host, 1).unwrap_or(0);
         self.shares.pop();
-        if room > 0 { room.min(self.ceilings.at(host)) } else { 0 }
+        room.min(ceiling)
     }
 
     #[inline]
