@@ -49,11 +49,20 @@ fn a_shape_is_placed_and_described_or_refused_with_what_would_do() {
     for (job, cause) in [
         ("-n 10 -R shape[convex]", "has 5 hosts: the nearest have 4 and 8, and slack=60 would do"),
         ("-n 34 -R shape[contiguous]", "it needs 17 hosts, and torus:4x4 has 16"),
+        ("-n 4 -R shape[convex:io=h00,h21]", "holds its 2 I/O node(s): one of 8 does, and slack=300 would do"),
+        ("-n 4 -R shape[contiguous:io=h10,h23]", "one of 4 does, and slack=100 would do"),
+        ("-n 4 -R shape[convex:io=2]", "it needs 2 I/O node(s), and torus:4x4 has 1"),
         ("-R shape[convex:io=nowhere]", "`nowhere` is no host"),
         ("-R 'shape[convex] span[block=1]'", "only span"),
     ] {
         assert!(one("torus:4x4", job)["error"].as_str().unwrap().contains(cause), "{job}");
     }
+    assert_eq!(
+        one("torus:4x4", "-n 4 -R shape[contiguous:io=h10,h23:slack=100]")["shape"]["form"],
+        "run of 4 from 2,3"
+    );
+    // The hosts that are missing from a larger network may yet bring an I/O node.
+    assert!(reasons(one("mesh:5x4", "-n 4 -R shape[convex:io=2]")).contains("2 I/O node(s), and mesh:5x4 has 1"));
     assert!(sandbox.run(&["sched", "plan", "jobs"]).out.contains("needs a topology"));
 }
 

@@ -69,6 +69,8 @@ pub enum Reason {
     PartsTogether,
     /// The host would do, but such hosts do not make up the shape.
     NoShape,
+    /// No shape of its size holds its I/O nodes, or has that size at all: why, and what would do.
+    NoSuchShape(Text),
     /// The host would do, but what the job needs is promised to a job ahead of it.
     Promised,
     /// The search for a placement reached its limit, so there may be one.
@@ -119,6 +121,7 @@ impl fmt::Display for Reason {
             Reason::TooFewSlots => "Not enough job slot(s)",
             Reason::PartsTogether => "The parts of the compound requirement fit alone, but not together",
             Reason::NoShape => "The free hosts do not make up the job's shape",
+            Reason::NoSuchShape(why) => return write!(f, "The shape cannot be had: {why}"),
             Reason::Promised => "Reserved for a job ahead of it, which it would delay",
             Reason::Undecided => "No placement was found within the search limit",
             Reason::Spanning => "Not enough hosts to meet the job's spanning requirement",

@@ -129,8 +129,21 @@ impl World {
         })
     }
 
-    /// Refuses a shape that could never be had, whatever hosts were free.
+    /// Refuses a shape that could never be had, whatever hosts were free. Hosts that have yet to join may be I/O
+    /// nodes, and have any size.
     pub fn check_shape(&self, shape: &Shape, spread: &Spread, slots: &RangeInclusive<u32>) -> Result<(), String> {
+        let is_complete = self.farm.layout.iter().flat_map(|layout| &layout.hosts).all(Option::is_some);
+        self.check_size(shape, spread, slots, is_complete || matches!(shape.io, Some(IoNodes::Named(_))))
+    }
+
+    /// Says why no shape has the job's size, and if `with_io`, also its I/O nodes among those that there are.
+    pub fn check_size(
+        &self,
+        shape: &Shape,
+        spread: &Spread,
+        slots: &RangeInclusive<u32>,
+        with_io: bool,
+    ) -> Result<(), String> {
         let (wish, Some(layout)) = (self.wish(shape, 0)?, &self.farm.layout) else { return Ok(()) };
         let (topology, placed) = (layout.machine.topology, layout.hosts.iter().flatten());
         let per_host = match spread {
@@ -140,23 +153,31 @@ impl World {
             }
             _ => return Err("shape[...] takes whole hosts, so the only span that goes with it is ptile=N".into()),
         };
-        // Hosts that have yet to join may have any size.
         let Some((smallest, largest)) = per_host else { return Ok(()) };
         let (hosts, io) = (slots.start().div_ceil(largest), wish.io_count.max(wish.io_named.len() as u32));
-        let most = Wish { hosts: slots.end().div_ceil(smallest), ..wish }.most_hosts();
+        let most = Wish { hosts: slots.end().div_ceil(smallest), ..wish.clone() }.most_hosts();
         let slack_for = |size: u32| (100 * u64::from(size - hosts)).div_ceil(hosts.into());
-        let sizes =
-            (shape.geometry == Geometry::Convex && shape.relax.is_none()).then(|| topology.convex_sizes_around(hosts));
-        match sizes {
-            _ if hosts.max(io) > topology.size() => {
-                Err(format!("it needs {} hosts, and {topology} has {}", hosts.max(io), topology.size()))
+        if hosts.max(io) > topology.size() {
+            return Err(format!("it needs {} hosts, and {topology} has {}", hosts.max(io), topology.size()));
+        }
+        let wish = Wish { hosts, slack: slack_for(most).min(u32::MAX.into()) as u32, ..wish };
+        match (with_io && io > 0).then(|| layout.machine.fewest_places(&wish)) {
+            Some(None) => {
+                Err(format!("it needs {io} I/O node(s), and {topology} has {}", layout.machine.io_nodes().len()))
             }
-            _ if io > most => Err(format!("{io} I/O nodes need as many hosts, and so slack={}", slack_for(io))),
-            Some([Some(below), Some(above)]) if above > most => Err(format!(
-                "no convex shape on {topology} has {hosts} hosts: the nearest have {below} and {above}, and slack={} would do",
-                slack_for(above)
+            Some(Some(size)) if size > most && (shape.relax.is_none() || io > most) => Err(format!(
+                "no shape of {hosts} host(s) on {topology} holds its {io} I/O node(s): one of {size} does, and slack={} would do",
+                slack_for(size)
             )),
-            _ => Ok(()),
+            _ if io > most => Err(format!("{io} I/O nodes need as many hosts, and so slack={}", slack_for(io))),
+            _ if shape.geometry != Geometry::Convex || shape.relax.is_some() => Ok(()),
+            _ => match topology.convex_sizes_around(hosts) {
+                [Some(below), Some(above)] if above > most => Err(format!(
+                    "no convex shape on {topology} has {hosts} hosts: the nearest have {below} and {above}, and slack={} would do",
+                    slack_for(above)
+                )),
+                _ => Ok(()),
+            },
         }
     }
 }

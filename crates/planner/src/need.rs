@@ -107,9 +107,12 @@ pub fn compile(
             return Err("shape[...] goes with neither cu[...] nor a compound".to_string().into());
         }
         // A job that runs already has any number of slots.
-        // Nor is a job refused for its size while another of its alternatives may do.
-        let sizes = if job.combined.forms().count() > 1 { 1..=u32::MAX } else { slots.clone() };
-        (*slots.start() > 0).then(|| world.check_shape(shape, &spread, &sizes)).transpose()?;
+        match *slots.start() {
+            0 => {}
+            // Nor is a job refused for its size while another of its alternatives may do.
+            _ if job.combined.forms().count() > 1 => world.check_size(shape, &spread, &(1..=u32::MAX), false)?,
+            _ => world.check_shape(shape, &spread, &slots)?,
+        }
     }
     let units = part.compute_units.clone().map(|units| {
         let types = &rules.policy.compute_units;

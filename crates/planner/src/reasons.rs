@@ -133,7 +133,9 @@ impl Explainer<'_> {
             let reason = match parts.len() {
                 _ if self.planner.undecided.contains(&id) && !can_never_run => Reason::Undecided,
                 _ if bucket.needs[0].shape.is_some() && !self.fits_but_for_promises(id, &hosts[0], can_never_run) => {
-                    Reason::NoShape
+                    let need = &bucket.needs[0];
+                    let check = |shape| world.check_size(shape, &need.spread, &need.slots, true).err();
+                    need.shape.as_deref().and_then(check).map_or(Reason::NoShape, |why| Reason::NoSuchShape(why.into()))
                 }
                 _ if !can_never_run && self.planner.backfill.as_ref().is_some_and(Backfill::has_promises) => {
                     Reason::Promised

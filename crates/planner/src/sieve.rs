@@ -56,11 +56,12 @@ impl Sieve {
         let total = total_of(rules.schema.find(name)?)?;
         let left = Quantity::Resource(rules.schema[total].name.clone());
         let sizes = self.sizes.entry(total).or_insert_with(|| {
-            let sizes = matcher::measure(&world.view, rules.units, &left).into_iter().filter_map(Number::new);
-            sizes.map(|size| size.get().to_bits()).unique().map(f64::from_bits).sorted_by(f64::total_cmp).collect()
+            let sizes = matcher::measure(&world.view, rules.units, &left).into_iter().filter(|size| size.is_finite());
+            sizes.sorted_unstable_by(f64::total_cmp).dedup().collect()
         });
         // Requests come in any size and hosts in a few, so many requests share one term.
-        let next = sizes.get(sizes.partition_point(|&size| size < wanted.get())).copied().unwrap_or(f64::MAX);
+        let next = sizes.get(sizes.partition_point(|&size| size < wanted.get())).copied();
+        let next = next.or(sizes.last().map(|largest| largest + 1.0)).unwrap_or_default();
         let too_small = Term::Written(Condition::Compare {
             left,
             comparison: Comparison::Less,

@@ -6,6 +6,8 @@ use crate::{Cell, Grid, Machine, Topology, Wish, machine::Merits};
 
 /// The most origins of one box that are weighed.
 const MOST_ORIGINS: usize = 48;
+/// The most boxes that are tried just to tell a job what size would do.
+const MOST_TRIES_FOR_ADVICE: usize = 200_000;
 
 impl Grid {
     /// The sides of each convex box of so many places that lies wholly in the grid, with all its origins.
@@ -52,6 +54,14 @@ impl Grid {
 }
 
 impl Topology {
+    fn is_along(self, axis: usize, origin: u32, length: u32, at: u32) -> bool {
+        (at + self.sides[axis] - origin) % self.sides[axis] < length
+    }
+
+    pub(crate) fn is_in_box(self, origin: [u32; 3], lengths: [u32; 3], at: [u32; 3]) -> bool {
+        (0..3).all(|axis| self.is_along(axis, origin[axis], lengths[axis], at[axis]))
+    }
+
     fn box_cells(self, origin: [u32; 3], lengths: [u32; 3]) -> impl Iterator<Item = Cell> {
         let along = move |axis: usize| (0..lengths[axis]).map(move |step| (origin[axis] + step) % self.sides[axis]);
         iproduct!(along(2), along(1), along(0)).map(move |(z, y, x)| self.cell([x, y, z]))
@@ -67,19 +77,42 @@ impl Topology {
 }
 
 impl Machine {
+    pub(crate) fn smallest_box(&self, wish: &Wish) -> u32 {
+        let (topology, named) =
+            (self.topology, wish.io_named.iter().map(|&cell| self.topology.coordinates(cell)).collect_vec());
+        // A box can slide until each of its lower faces meets an I/O node, or it meets the edge.
+        let anchors = named.iter().copied().chain(self.io.places().filter(|_| wish.io_count > 0)).collect_vec();
+        let anchors = [0, 1, 2].map(|axis| anchors.iter().map(|at| at[axis]).sorted().dedup().collect_vec());
+        let origins = |axis: usize, length: u32| {
+            let last = topology.sides[axis] - if topology.wraps && length < topology.sides[axis] { 1 } else { length };
+            let holds = |&origin: &u32| named.iter().all(|at| topology.is_along(axis, origin, length, at[axis]));
+            (length, anchors[axis].iter().map(|&at| at.min(last)).dedup().filter(holds).collect_vec())
+        };
+        let [xs, ys, zs] =
+            [0, 1, 2].map(|axis| topology.convex_sides(axis).map(|length| origins(axis, length)).collect_vec());
+        let size = |(x, y, z): &(&(u32, _), &(u32, _), &(u32, _))| x.0 * y.0 * z.0;
+        let boxes = iproduct!(&xs, &ys, &zs).filter(|sides| size(sides) >= wish.hosts.max(wish.io_count));
+        let mut tries = 0;
+        let found = boxes
+            .sorted_by_key(size)
+            .flat_map(|(x, y, z)| iproduct!(&x.1, &y.1, &z.1).map(|(&a, &b, &c)| ([a, b, c], [x.0, y.0, z.0])))
+            .take_while(|(_, lengths)| {
+                tries += usize::from(lengths.iter().product::<u32>() > wish.most_hosts());
+                tries < MOST_TRIES_FOR_ADVICE
+            })
+            .find(|&(origin, lengths)| self.io.count_in(origin, lengths) >= wish.io_count);
+        found.map_or(topology.size(), |(_, lengths)| lengths.iter().product())
+    }
+
     pub(crate) fn best_box(&self, free: &Grid, wish: &Wish) -> Option<Vec<Cell>> {
         let (topology, named) =
             (self.topology, wish.io_named.iter().map(|&cell| self.topology.coordinates(cell)).collect_vec());
         let mut boxes = free.boxes(wish.hosts..=wish.most_hosts());
         boxes.sort_by_key(|(lengths, _)| lengths.iter().product::<u32>());
         for (lengths, origins) in boxes.iter_mut().filter(|_| wish.needs_io() || wish.capacity.tasks > 0) {
-            let holds = |origin: [u32; 3], at: &[u32; 3]| {
-                (0..3)
-                    .all(|axis| (at[axis] + topology.sides[axis] - origin[axis]) % topology.sides[axis] < lengths[axis])
-            };
             *origins = origins.filtered(|origin| {
                 wish.capacity.is_met(|grid| grid.count_in(origin, *lengths) as usize)
-                    && named.iter().all(|at| holds(origin, at))
+                    && named.iter().all(|&at| topology.is_in_box(origin, *lengths, at))
                     && self.io.count_in(origin, *lengths) >= wish.io_count
             });
         }

@@ -144,6 +144,17 @@ impl Machine {
         }
     }
 
+    /// The fewest places of a shape that has the hosts and I/O nodes wished for, if the machine has enough of both.
+    /// Beyond the wish's slack, a long search may settle for the whole machine.
+    pub fn fewest_places(&self, wish: &Wish) -> Option<u32> {
+        let is_possible = wish.hosts <= self.topology.size() && wish.io_count <= self.io.count();
+        is_possible.then(|| match wish.geometry {
+            Geometry::Contiguous => self.shortest_run(wish),
+            Geometry::Convex if wish.needs_io() => self.smallest_box(wish),
+            Geometry::Convex => self.topology.convex_sizes_around(wish.hosts)[1].unwrap_or(self.topology.size()),
+        })
+    }
+
     /// The lower, the better. Each term is about 0 at its best and 1 at its worst.
     pub(crate) fn cost(
         &self,
@@ -196,11 +207,8 @@ impl Machine {
         let spelt = |numbers: [u32; 3], between| numbers[..topology.dimensions()].iter().join(between);
         let lengths = [0, 1, 2].map(|axis| places.iter().map(|at| at[axis]).unique().count() as u32);
         let is_box = |origin: &&[u32; 3]| {
-            let is_within = |at: &[u32; 3]| {
-                (0..3)
-                    .all(|axis| (at[axis] + topology.sides[axis] - origin[axis]) % topology.sides[axis] < lengths[axis])
-            };
-            lengths.iter().product::<u32>() as usize == cells.len() && places.iter().all(is_within)
+            lengths.iter().product::<u32>() as usize == cells.len()
+                && places.iter().all(|&at| topology.is_in_box(**origin, lengths, at))
         };
         let form = match places.first() {
             Some(origin) if is_box(&origin) => format!("box {} at {}", spelt(lengths, "x"), spelt(*origin, ",")),

@@ -52,6 +52,13 @@ impl Machine {
         }
     }
 
+    pub(crate) fn shortest_run(&self, wish: &Wish) -> u32 {
+        let size = self.topology.size();
+        let places = (0..size).cycle().take((size << u32::from(self.topology.wraps)) as usize).collect_vec();
+        let runs = self.runs_in(&places, &Wish { slack: u32::MAX, capacity: Default::default(), ..wish.clone() });
+        runs.into_iter().map(|(_, length)| length as u32).min().unwrap_or(size)
+    }
+
     /// From each place of a free stretch, the shortest run that would do.
     fn runs_in(&self, stretch: &[Cell], wish: &Wish) -> Vec<(usize, usize)> {
         let longest = wish.most_hosts().min(self.topology.size()) as usize;

@@ -94,6 +94,11 @@ fn every_shape_that_is_found_is_valid_and_none_is_missed() {
             "{topology} {free:?} {io:?} {wish:?}"
         );
         outcomes[usize::from(found.is_some())] += 1;
+        let would_do = |cells: &Vec<Cell>| {
+            cells.len() >= wish.hosts as usize && has_io(cells) && has_shape(topology, wish.geometry, cells)
+        };
+        let fewest = (0..topology.size()).powerset().find(would_do).map(|cells| cells.len() as u32);
+        assert_eq!(machine.fewest_places(&wish), fewest, "{topology} {io:?} {wish:?}");
         let gathered = machine.gather(&grid, &wish);
         assert!(
             gathered.iter().all(|cells| has_io(cells) && cells.len() >= wish.hosts as usize)
