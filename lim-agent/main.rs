@@ -12,7 +12,7 @@ mod supervisor;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// Publishes hosts' load and resources into shared-memory tables.
 #[derive(Parser)]
@@ -30,8 +30,11 @@ enum Command {
     Run(run::Arguments),
     /// Build tables from CSV, TSV, or saved output of lsinfo, lshosts, lsload and bhosts
     Import(import::Arguments),
+    Manual(cli::Manual),
     #[command(hide = true)]
-    Supervise { socket: std::path::PathBuf },
+    Supervise {
+        socket: std::path::PathBuf,
+    },
 }
 
 fn main() -> ExitCode {
@@ -39,6 +42,7 @@ fn main() -> ExitCode {
     cli::finish(match command {
         Command::Run(arguments) => cluster.resolve().and_then(|cluster| run::run(cluster, arguments)),
         Command::Import(arguments) => cluster.resolve().and_then(|cluster| import::run(&cluster, &arguments)),
+        Command::Manual(manual) => manual.write(Arguments::command()),
         Command::Supervise { socket } => supervisor::run(socket),
     })
 }

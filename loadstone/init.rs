@@ -7,7 +7,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use clap::Subcommand;
 use cli::{ClusterChoice, Output};
 use formats::bsub::quoted;
 
@@ -82,13 +81,12 @@ pub fn write_configuration(choice: &ClusterChoice, arguments: &Arguments) -> Res
 
 pub fn link_commands(folder: &Path) -> Result<()> {
     let (bin, program) = (folder.join("bin"), std::env::current_exe()?);
-    let link = |command: &clap::Command| {
+    let link = |command: clap::Command| {
         fs::remove_file(bin.join(command.get_name())).ok();
         symlink(&program, bin.join(command.get_name()))
     };
-    let commands = lsf::Command::augment_subcommands(clap::Command::new(""));
     fs::create_dir_all(&bin)
-        .and_then(|()| commands.get_subcommands().try_for_each(link))
+        .and_then(|()| lsf::programs().try_for_each(link))
         .with_context(|| bin.display().to_string())
 }
 

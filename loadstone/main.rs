@@ -7,7 +7,7 @@ mod up;
 
 use std::{ffi::OsString, path::Path, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Sets a Loadstone cluster up, and runs the LSF commands.
 #[derive(Parser)]
@@ -29,6 +29,7 @@ enum Command {
     Enroll(enroll::Enroll),
     /// Withdraw each host's certificate
     Revoke(enroll::Revoke),
+    Manual(cli::Manual),
     #[command(flatten)]
     Lsf(lsf::Command),
 }
@@ -57,6 +58,9 @@ fn main() -> ExitCode {
         Command::Up(arguments) => cli::finish(up::run(&cluster, &arguments)),
         Command::Enroll(arguments) => cli::finish(cluster.resolve().and_then(|cluster| arguments.run(&cluster))),
         Command::Revoke(arguments) => cli::finish(cluster.resolve().and_then(|cluster| arguments.run(&cluster))),
+        Command::Manual(manual) => {
+            cli::finish(lsf::programs().chain([Arguments::command()]).try_for_each(|program| manual.write(program)))
+        }
         Command::Lsf(command) => own.map_or(command, lsf::Command::bsub).run(&cluster),
     }
 }

@@ -35,6 +35,7 @@ enum Command {
     Simulate(simulate::Arguments),
     /// Schedule the cluster's jobs until interrupted
     Run,
+    Manual(cli::Manual),
 }
 
 fn main() -> ExitCode {
@@ -44,6 +45,7 @@ fn main() -> ExitCode {
     cli::finish(cluster.resolve().and_then(|cluster| {
         cli::Output::with(json, |out| match command {
             Command::Run if json => anyhow::bail!("`sched run` prints only a log, so it has no --json"),
+            Command::Manual(manual) => manual.write(Arguments::command()),
             Command::Run => run::run(cluster),
             Command::Simulate(arguments) => simulate::run(&cluster, is_cluster_named, &arguments, out),
             Command::Plan(arguments) => planning::run(&cluster, &arguments, out),

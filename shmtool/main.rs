@@ -65,6 +65,7 @@ enum Command {
     Check,
     /// Delete the tables of a cluster that has no live writer
     Remove,
+    Manual(cli::Manual),
 }
 
 fn main() -> ExitCode {
@@ -89,6 +90,7 @@ fn run(cluster: &Cluster, command: Command, out: &mut Output) -> Result<()> {
         Command::Export if out.is_json => wrong_call("export writes CSV"),
         Command::Export => Ok(formats::inventory::write_csv(&cluster.snapshot()?, &mut out.stream)?),
         Command::Check => segments::check(cluster, out),
+        Command::Manual(manual) => manual.write(Arguments::command()),
         Command::Remove => segments::remove(cluster, out),
     }
 }

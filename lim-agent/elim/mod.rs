@@ -1,7 +1,6 @@
 //! The site's own programs that report resources: `elim.*` for as long as the agent runs, and `eslim.*` once.
 
 mod process;
-mod protocol;
 
 use std::{
     io::PipeWriter,

@@ -10,6 +10,7 @@ use std::{
 };
 
 use crossbeam::channel::Sender;
+use formats::elim::Parser;
 use indexmap::{IndexMap, IndexSet};
 use model::{Text, builtin};
 use nix::{
@@ -18,8 +19,6 @@ use nix::{
     unistd::Pid,
 };
 use rpc::Assignment;
-
-use super::protocol::Parser;
 
 /// The exit status by which an ELIM says that it has nothing to report here. Some hard-code the second.
 const ABORT_VALUES: [i32; 2] = [97, 99];

@@ -61,6 +61,12 @@ pub enum Command {
     Badmin(badmin::Command),
 }
 
+/// Each command, as it is when called by its own name.
+pub fn programs() -> impl Iterator<Item = clap::Command> {
+    let all = <Command as clap::Subcommand>::augment_subcommands(clap::Command::new(""));
+    Vec::from_iter(all.get_subcommands().cloned()).into_iter()
+}
+
 /// Ends a command with this status, once it has said all that there is to say.
 #[derive(Debug)]
 struct Exit(u8);

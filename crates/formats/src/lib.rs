@@ -5,6 +5,7 @@
 
 pub mod bsub;
 pub mod config;
+pub mod elim;
 pub mod inventory;
 pub mod job_log;
 mod text_file;
