@@ -65,7 +65,7 @@ fn plan(rules: &Arc<Rules>, requests: &[JobRequest]) {
     (0..6).map(JobId).zip(buckets.iter().cycle()).for_each(|(job, &bucket)| planner.submit(job, bucket, now));
     let started = planner.cycle(now, &Workers::ALONE);
     for bucket in buckets {
-        let pending = planner.explainer(now).pending(bucket, false);
+        let pending = planner.explainer(now).pending(&planner, bucket, false);
         assert_eq!(pending.reasons.iter().map(|line| line.hosts).sum::<usize>(), HOSTS.host_count());
     }
     started.into_iter().for_each(|job| planner.release(job));

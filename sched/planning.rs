@@ -194,7 +194,7 @@ fn print(lines: &[Line], planner: &Planner, snapshot: &Snapshot, out: &mut Outpu
                 } else {
                     explained
                         .entry((jobs.bucket, is_behind))
-                        .or_insert_with(|| explainer.pending(jobs.bucket, is_behind))
+                        .or_insert_with(|| explainer.pending(planner, jobs.bucket, is_behind))
                 };
                 match out.is_json {
                     true => {

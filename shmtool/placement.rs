@@ -59,7 +59,7 @@ impl<'a> Trial<'a> {
         let hosts = planner
             .hosts_of(JobId(0))
             .map(|hosts| hosts.into_iter().map(|(host, slots)| (host.as_str().into(), slots)).collect());
-        Ok(hosts.ok_or_else(|| planner.explainer(cli::now()).pending(bucket, false)))
+        Ok(hosts.ok_or_else(|| planner.explainer(cli::now()).pending(&planner, bucket, false)))
     }
 
     /// Each section that can turn a single host away, with the hosts that it does not.
@@ -71,7 +71,7 @@ impl<'a> Trial<'a> {
         let mut planner = Planner::new(self.rules.clone(), Discipline::FirstFit, self.snapshot);
         let section = |section: Simple| {
             let bucket = planner.bucket_for(&self.admit(&[section.to_string()])?).map_err(cli::refused)?;
-            Ok((section.to_string(), planner.explainer(cli::now()).hosts_with_room(bucket)))
+            Ok((section.to_string(), planner.explainer(cli::now()).hosts_with_room(&planner, bucket)))
         };
         alone.into_iter().filter(|section| *section != Simple::default()).map(section).collect()
     }

@@ -308,3 +308,18 @@ fn explain_covers_the_other_sections() {
     );
     assert_eq!(record["job"]["can_never_run"], true);
 }
+
+#[test]
+fn a_job_that_would_break_a_reservation_is_tried_on_other_hosts() {
+    let sandbox = Sandbox::with_hosts("host,ncpus,rack\nh0,2,a\nh1,3,b\nh2,2,a\n");
+    let jobs = ["-W 30", "-n 4 -W 90 -R same[rack]", "-n 4 -W 90", "-n 3"];
+    assert_eq!(plan_with(&sandbox, &jobs, &[])[3], "h1:3");
+}
+
+#[test]
+fn a_job_is_not_said_to_wait_for_a_reservation_when_it_would_not_fit_anyway() {
+    let sandbox = Sandbox::with_hosts("host,ncpus,big:boolean\nh0,2,1\nh1,1,1\nh2,1,0\nh3,2,0\n");
+    let jobs = ["-n 3 -W 30 -m 'h1 h2 h3'", "-R '2*{select[type == any]} + 2*{select[big]}'", "-n 2 -W 90"];
+    let outcomes = plan_with(&sandbox, &jobs, &[]);
+    assert!(!outcomes[1].contains("Reserved") && outcomes[1].starts_with("busy"), "{outcomes:?}");
+}

@@ -72,6 +72,10 @@ fn a_shape_takes_hosts_of_different_sizes_and_one_alternative_may_be_impossible(
     let hosts = |topology, job| plan(&sandbox, topology, &[job]).records().remove(0)["hosts"].take();
     assert_eq!(hosts("line:4", "-n 10 -R shape[contiguous]"), json!({"c": 2, "d": 8}));
     assert_eq!(hosts("line:4", "-n 12 -R shape[convex]"), json!({"b": 2, "c": 2, "d": 8}));
+    let advice = plan(&sandbox, "line:4", &["-n 4 -R shape[convex:io=a,d]"]).records().remove(0)["error"].take();
+    assert!(advice.as_str().unwrap().contains("one of 4 does, and it takes slack=100 or more"), "{advice}");
+    assert_eq!(hosts("line:4", "-n 4 -R shape[convex:io=a,d:slack=100]"), json!({"a": 2, "b": 2}));
+    assert!(hosts("line:4", "-n 4 -R shape[convex:io=a,d:relax=0]").is_object());
     let either = "-n 3 -R '{span[ptile=1] shape[convex]} || {span[ptile=1] shape[contiguous]}'";
     assert_eq!(hosts("ring:4", either).as_object().unwrap().len(), 3);
 }

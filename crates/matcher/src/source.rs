@@ -1,6 +1,10 @@
 //! Numbers computed for a strip of hosts at a time. A truth is 1 or 0, and unknown is NaN.
 
-use std::cmp::Ordering;
+use std::{
+    cmp::Ordering,
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
 
 use fearless_simd::{Level, dispatch};
 use model::{
@@ -17,8 +21,34 @@ pub const STRIP: usize = 512;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Source {
     Quantity(Quantity),
+    /// Where a string stands among some others, which are sorted: twice the number before it, and 1 if it is one of them.
+    Rank(Text, Rungs),
     Available,
     NoExclusiveBut(Vec<Text>),
+}
+
+/// Sorted strings, which the tests of one resource share.
+#[derive(Clone, Debug, Eq)]
+pub struct Rungs(pub Arc<[Text]>);
+
+impl PartialEq for Rungs {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Hash for Rungs {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.len().hash(state);
+    }
+}
+
+impl Rungs {
+    pub fn rank(&self, text: &str) -> f64 {
+        self.0
+            .binary_search_by(|rung| rung.as_str().cmp(text))
+            .map_or_else(|before| 2 * before, |before| 2 * before + 1) as f64
+    }
 }
 
 impl Source {
@@ -41,6 +71,7 @@ impl Source {
         match self {
             Source::Available => found.push(builtin::STATUS),
             Source::NoExclusiveBut(_) => {}
+            Source::Rank(name, _) => found.extend(schema.find(name).filter(|&id| schema[id].dynamic)),
             Source::Quantity(quantity) => {
                 quantity.any_name(&mut |name, _| {
                     found.extend(schema.find(name).filter(|&id| schema[id].dynamic));
@@ -116,6 +147,15 @@ impl Strip<'_> {
     pub fn source(self, source: &Source, out: &mut [f64]) {
         match source {
             Source::Quantity(quantity) => self.quantity(quantity, out),
+            Source::Rank(name, rungs) => match self.id(name) {
+                builtin::HNAME => {
+                    let names = (self.start as u32..).map(|host| self.snapshot.name(HostIndex(host)).folded());
+                    out.iter_mut().zip(names).for_each(|(value, name)| *value = rungs.rank(name));
+                }
+                id => self.map(id, out, |cell| {
+                    self.snapshot.strings.text(cell).map_or(cell::UNKNOWN, |text| rungs.rank(text))
+                }),
+            },
             Source::Available => self.map(builtin::STATUS, out, |status| truth(status != Dictionary::UNAVAIL)),
             Source::NoExclusiveBut(named) => {
                 out.fill(1.0);

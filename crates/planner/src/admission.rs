@@ -77,6 +77,8 @@ impl Admitted {
 /// A site's policy, with its requirements read. It never changes, so threads can share it.
 #[derive(Clone, Debug)]
 pub struct Rules {
+    /// Whether any row of lsb.hosts has a `JL/U`.
+    pub(crate) has_user_limits: bool,
     pub(crate) policy: Policy,
     pub(crate) schema: Arc<Schema>,
     /// The same with `job.user` and the others, for `ACCEPT`.
@@ -122,6 +124,7 @@ impl Rules {
             .map_err(|fault| format!("the Topology of lsb.hosts: {fault}"))?;
         let (checks_names, schema) = (schema.is_some(), schema.unwrap_or_default());
         Ok(Rules {
+            has_user_limits: policy.host_rules.iter().any(|(_, row)| row.slots_per_user.is_some()),
             policy,
             two_sided_schema: schema.with_job_attributes(),
             schema,

@@ -76,6 +76,7 @@ pub struct Need {
 }
 
 /// The reservation of one resource.
+#[derive(Debug)]
 pub struct Claim {
     pub resource: ResourceId,
     pub scope: Scope,
@@ -107,8 +108,8 @@ pub enum Counted {
 pub enum CounterHosts {
     All,
     List(ListId),
-    /// Those under this row of lsb.hosts.
-    Rule(usize),
+    /// Those that have a `JL/U`, which is then the bound.
+    WithUserLimit,
 }
 
 pub enum Verdict {

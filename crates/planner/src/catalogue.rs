@@ -189,11 +189,9 @@ impl Catalogue {
                 is_per_host,
             });
         }
-        for (rule, slots) in
-            policy.host_rules.iter().enumerate().filter_map(|(rule, (_, row))| Some((rule, row.slots_per_user?)))
-        {
+        if rules.has_user_limits {
             let id = self.counters.insert_full((policy.limits.len(), [Some(names[0].clone()), None, None])).0 as u32;
-            let (bound, hosts) = (Bound::Fixed(slots.into()), CounterHosts::Rule(rule));
+            let (bound, hosts) = (Bound::Fixed(0.0), CounterHosts::WithUserLimit);
             counters.push(Counter {
                 id,
                 name: "JL/U of the host".into(),

@@ -14,6 +14,7 @@ use resreq::{Comparison, Condition, Context, Literal};
 
 use crate::{Rules, layout::Layout};
 
+/// Or on a large farm, one host in 32.
 const MOST_HOSTS_IN_A_TERM: usize = 256;
 
 /// The hosts of a [`NameList`].
@@ -35,6 +36,8 @@ pub struct Farm {
     lists: IndexMap<NameList, Arc<HostList>>,
     /// By host: its row of lsb.hosts.
     pub rules: Vec<Option<usize>>,
+    /// By host: its `JL/U`.
+    pub user_limits: Vec<Option<u32>>,
     /// The distinct `ACCEPT` expressions, of which the first is "always".
     pub policies: Vec<Condition>,
     /// The job attributes that any of them reads.
@@ -53,6 +56,7 @@ impl Farm {
     pub fn new(rules: &Rules, snapshot: &Snapshot, earlier: &Farm) -> Self {
         let (policy, mut farm) =
             (&rules.policy, Farm { rules: rule_of_each_host(&rules.policy, snapshot), ..Farm::default() });
+        farm.user_limits = farm.rules.iter().map(|&rule| policy.host_rules[rule?].1.slots_per_user).collect();
         earlier.lists.keys().for_each(|names| _ = farm.list_id(names, policy, snapshot));
         let is_same = earlier.roster.as_ref().is_some_and(|roster| Arc::ptr_eq(roster, &snapshot.roster));
         farm.layout = if is_same {
@@ -119,7 +123,7 @@ impl Farm {
         let hosts = members(names, policy, snapshot);
         let is_named =
             |host| Condition::text("hname", Comparison::Equal, Literal::Text(snapshot.name(host).as_str().into()));
-        let term = (1..=MOST_HOSTS_IN_A_TERM)
+        let term = (1..=MOST_HOSTS_IN_A_TERM.max(snapshot.host_count() / 32))
             .contains(&hosts.count())
             .then(|| Term::Written(Condition::Any(hosts.iter().map(is_named).collect())));
         ListId(self.lists.insert_full(names.clone(), Arc::new(HostList { hosts, preferences, term })).0)

@@ -155,26 +155,31 @@ impl World {
         };
         let Some((smallest, largest)) = per_host else { return Ok(()) };
         let (hosts, io) = (slots.start().div_ceil(largest), wish.io_count.max(wish.io_named.len() as u32));
-        let most = Wish { hosts: slots.end().div_ceil(smallest), ..wish.clone() }.most_hosts();
-        let slack_for = |size: u32| (100 * u64::from(size - hosts)).div_ceil(hosts.into());
+        // Slack counts from the most hosts that the job might need.
+        let widest = slots.end().div_ceil(smallest);
+        let most = Wish { hosts: widest, ..wish.clone() }.most_hosts();
+        let is_exact = smallest == largest && layout.hosts.iter().all(Option::is_some);
+        let advice = |size: u32| match (100 * u64::from(size - widest)).div_ceil(widest.into()) {
+            slack if is_exact => format!("slack={slack} would do"),
+            slack => format!("it takes slack={slack} or more"),
+        };
         if hosts.max(io) > topology.size() {
             return Err(format!("it needs {} hosts, and {topology} has {}", hosts.max(io), topology.size()));
         }
-        let wish = Wish { hosts, slack: slack_for(most).min(u32::MAX.into()) as u32, ..wish };
+        let wish = Wish { hosts, slack: (most - hosts).saturating_mul(100).div_ceil(hosts), ..wish };
         match (with_io && io > 0).then(|| layout.machine.fewest_places(&wish)) {
             Some(None) => {
                 Err(format!("it needs {io} I/O node(s), and {topology} has {}", layout.machine.io_nodes().len()))
             }
-            Some(Some(size)) if size > most && (shape.relax.is_none() || io > most) => Err(format!(
-                "no shape of {hosts} host(s) on {topology} holds its {io} I/O node(s): one of {size} does, and slack={} would do",
-                slack_for(size)
+            Some(Some(size)) if size > most && shape.relax.is_none() => Err(format!(
+                "no shape of {hosts} host(s) on {topology} holds its {io} I/O node(s): one of {size} does, and {}",
+                advice(size)
             )),
-            _ if io > most => Err(format!("{io} I/O nodes need as many hosts, and so slack={}", slack_for(io))),
             _ if shape.geometry != Geometry::Convex || shape.relax.is_some() => Ok(()),
             _ => match topology.convex_sizes_around(hosts) {
                 [Some(below), Some(above)] if above > most => Err(format!(
-                    "no convex shape on {topology} has {hosts} hosts: the nearest have {below} and {above}, and slack={} would do",
-                    slack_for(above)
+                    "no convex shape on {topology} has {hosts} hosts: the nearest have {below} and {above}, and {}",
+                    advice(above)
                 )),
                 _ => Ok(()),
             },

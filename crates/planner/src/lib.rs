@@ -15,6 +15,7 @@ mod bounds;
 mod bucket;
 mod candidates;
 mod catalogue;
+mod census;
 mod common;
 mod cycle;
 mod farm;

@@ -12,10 +12,12 @@ use model::{
 use crate::{
     BucketId, Now, Planner,
     amount::Amount,
-    backfill::Backfill,
+    backfill::{Backfill, Ceilings},
     bounds::Part,
     bucket::{Bucket, Counted},
-    place::Miss,
+    candidates::Candidates,
+    census::Census,
+    place::{Miss, place},
     room::Obstacle,
     sieve::{Sieve, is_lasting},
     world::{Share, World},
@@ -36,20 +38,17 @@ impl Tally {
         }
     }
 
-    /// Counts the hosts that have no room for a part, and gives the room on the others.
-    fn rooms(
+    /// Counts the hosts that have no room for a part, and gives the others.
+    fn keep_roomy(
         &mut self,
+        census: &mut Census,
         worlds @ [world, _]: [&World; 2],
-        bucket: &Bucket,
-        index: usize,
+        (bucket, index): (&Bucket, usize),
         hosts: &HostSet,
-    ) -> Vec<(HostIndex, u32)> {
-        let room = |host| {
-            let room = best_room(worlds, bucket, index, host)
-                .map_err(|obstacle| describe(obstacle, world, bucket, index, host));
-            Some((host, room.map_err(|(reason, shortfall)| self.add(reason, world.is_idle, 1, shortfall)).ok()?))
-        };
-        hosts.iter().filter_map(room).collect()
+    ) -> HostSet {
+        let cause_on = |host| Some(describe(best_room(worlds, bucket, index, host).err()?, world, bucket, index, host));
+        let tell = |(reason, shortfall), count| self.add(reason, world.is_idle, count, shortfall);
+        census.count((bucket, &bucket.needs[index]), (hosts, world.hosts.len()), cause_on, tell)
     }
 
     fn keep(&mut self, hosts: HostSet, passing: &HostSet, reason: &Reason, is_lasting: bool) -> HostSet {
@@ -59,18 +58,27 @@ impl Tally {
     }
 }
 
-/// Answers for the planner as it stands.
-pub struct Explainer<'a> {
-    planner: &'a Planner,
+/// Answers for a planner as it stands. Once that has changed, make another.
+pub struct Explainer {
     now: Now,
     idle: World,
+    /// A copy of the present to try placements on, made when one is first needed.
+    present: Option<World>,
     sieve: Sieve,
+    /// Of the present hosts, and of the idle ones.
+    censuses: [Census; 2],
 }
 
 impl Planner {
     /// For asking why jobs wait.
-    pub fn explainer(&self, now: Now) -> Explainer<'_> {
-        Explainer { planner: self, now, idle: self.world.idle(&self.rules), sieve: Sieve::default() }
+    pub fn explainer(&self, now: Now) -> Explainer {
+        let (sieve, censuses) = Default::default();
+        Explainer { now, idle: self.world.idle(&self.rules), present: None, sieve, censuses }
+    }
+
+    fn longest_wait(&self, bucket: BucketId, now: Now) -> u64 {
+        let first = self.waiting[bucket.0 as usize].first_key_value();
+        first.map_or(0, |(_, &submitted)| now.seconds.saturating_sub(submitted))
     }
 
     /// Whether `job` waits only because it is under `fifo` and another is ahead of it.
@@ -80,18 +88,18 @@ impl Planner {
     }
 }
 
-impl Explainer<'_> {
+impl Explainer {
     /// Why the jobs of a bucket do not start. Of several alternatives or parts, it tells of the first that lacks hosts.
-    pub fn pending(&mut self, id: BucketId, is_behind_another: bool) -> Pending {
-        let (bucket, rules, hosts) = (self.planner.bucket(id), &*self.planner.rules, self.idle.hosts.len());
+    pub fn pending(&mut self, planner: &Planner, id: BucketId, is_behind_another: bool) -> Pending {
+        let (bucket, rules, hosts) = (planner.bucket(id), &*planner.rules, self.idle.hosts.len());
         let when_idle = self.sieve.fits_when_idle(&mut self.idle, bucket, rules);
         let (can_never_run, mut tally) = (when_idle == Err(Miss::NoRoom), Tally::default());
-        if !can_never_run && !self.planner.is_queue_open(id, self.now) {
+        if !can_never_run && !planner.is_queue_open(id, self.now) {
             tally.add(Reason::QueueWindow, false, hosts, None);
         } else if !can_never_run && is_behind_another {
             tally.add(Reason::BehindAnotherJob, false, hosts, None);
         } else {
-            tally = self.first_way(id, can_never_run);
+            tally = self.first_way(planner, id, can_never_run);
         }
         let reasons = tally.0.into_iter().map(|((reason, is_lasting), (hosts, shortfall))| PendingReason {
             reason,
@@ -99,8 +107,7 @@ impl Explainer<'_> {
             is_lasting,
             shortfall,
         });
-        let first = self.planner.waiting[id.0 as usize].first_key_value();
-        let waited = first.map_or(0, |(_, &submitted)| self.now.seconds.saturating_sub(submitted));
+        let waited = planner.longest_wait(id, self.now);
         let delays = bucket.ways.iter().map(|way| way.delay_seconds).filter(|_| !can_never_run);
         let next_alternative = delays.filter(|&delay| delay > waited).min().map(|delay| delay / 60);
         Pending {
@@ -111,8 +118,8 @@ impl Explainer<'_> {
     }
 
     /// The hosts on which a bucket's first part finds nothing in its way but, perhaps, its select or their status.
-    pub fn hosts_with_room(&self, id: BucketId) -> HostSet {
-        let (world, bucket) = (&self.planner.world, self.planner.bucket(id));
+    pub fn hosts_with_room(&self, planner: &Planner, id: BucketId) -> HostSet {
+        let (world, bucket) = (&planner.world, planner.bucket(id));
         let mut hosts = HostSet::empty(world.hosts.len());
         let has_room = |&host: &HostIndex| {
             matches!(best_room([world, &self.idle], bucket, 0, host), Ok(_) | Err(Obstacle::Closed))
@@ -122,51 +129,54 @@ impl Explainer<'_> {
     }
 
     /// The first part that lacks hosts, or else what keeps the parts from fitting together.
-    fn first_way(&mut self, id: BucketId, can_never_run: bool) -> Tally {
-        let bucket = self.planner.bucket(id);
-        let mut sifted = bucket.ways[0].needs.clone().map(|need| self.sift(bucket, need, can_never_run)).collect_vec();
-        let world = if can_never_run { &self.idle } else { &self.planner.world };
+    fn first_way(&mut self, planner: &Planner, id: BucketId, can_never_run: bool) -> Tally {
+        let bucket = planner.bucket(id);
+        let mut sifted =
+            bucket.ways[0].needs.clone().map(|need| self.sift(planner, bucket, need, can_never_run)).collect_vec();
+        let world = if can_never_run { &self.idle } else { &planner.world };
         let hosts = sifted.iter().map(|(_, rooms)| rooms.iter().map(|(host, _)| *host).collect_vec()).collect_vec();
         let parts = hosts.iter().enumerate().map(|(need, hosts)| Part { need, choice: 0, hosts }).collect_vec();
         let alone = parts.iter().find_map(|part| Some((part.need, lack(world, bucket, *part, &sifted[part.need].1)?)));
-        let (index, (reason, shortfall)) = alone.unwrap_or_else(|| {
-            let reason = match parts.len() {
-                _ if self.planner.undecided.contains(&id) && !can_never_run => Reason::Undecided,
-                _ if bucket.needs[0].shape.is_some() && !self.fits_but_for_promises(id, &hosts[0], can_never_run) => {
-                    let need = &bucket.needs[0];
-                    let check = |shape| world.check_size(shape, &need.spread, &need.slots, true).err();
-                    need.shape.as_deref().and_then(check).map_or(Reason::NoShape, |why| Reason::NoSuchShape(why.into()))
+        let found = alone.or_else(|| Some((0, shared_lack(world, bucket, &parts)?)));
+        let (index, (reason, shortfall)) = found.unwrap_or_else(|| {
+            let (need, has_promises) =
+                (&bucket.needs[0], planner.backfill.as_ref().is_some_and(Backfill::has_promises));
+            let reason = match need.shape.as_deref() {
+                _ if planner.undecided.contains(&id) && !can_never_run => Reason::Undecided,
+                _ if !can_never_run && has_promises && self.fits_now(planner, id, &hosts) => Reason::Promised,
+                Some(shape) => {
+                    let fault = planner.world.check_size(shape, &need.spread, &need.slots, true).err();
+                    fault.map_or(Reason::NoShape, |why| Reason::NoSuchShape(why.into()))
                 }
-                _ if !can_never_run && self.planner.backfill.as_ref().is_some_and(Backfill::has_promises) => {
-                    Reason::Promised
-                }
-                1 => Reason::Spanning,
-                _ => Reason::PartsTogether,
+                None if hosts.len() == 1 => Reason::Spanning,
+                None => Reason::PartsTogether,
             };
-            (0, shared_lack(world, bucket, &parts).unwrap_or((reason, None)))
+            (0, (reason, None))
         });
         let (mut tally, rooms) = sifted.swap_remove(index);
         tally.add(reason, can_never_run, rooms.len(), shortfall);
         tally
     }
 
-    /// Whether a job with a shape finds one among `hosts`.
-    fn fits_but_for_promises(&self, id: BucketId, hosts: &[HostIndex], can_never_run: bool) -> bool {
-        let (world, need) = (&self.planner.world, &self.planner.bucket(id).needs[0]);
-        let (Some(layout), Some(shape), false) = (&world.farm.layout, &need.shape, can_never_run) else { return false };
-        let mut free = topology::Grid::new(layout.machine.topology);
-        hosts.iter().filter_map(|host| layout.cells[host.index()]).for_each(|cell| free.insert(cell));
-        let each =
-            hosts.iter().map(|&host| world.hosts[host.index()].slots.min(world.widest(need, host))).max().unwrap_or(1);
-        world
-            .wish(shape, need.slots.start().div_ceil(each.max(1)))
-            .is_ok_and(|wish| layout.machine.find(&free, &wish).is_some())
+    /// Whether a job would start on these hosts, by part of its first way, if nothing were promised.
+    fn fits_now(&mut self, planner: &Planner, id: BucketId, hosts: &[Vec<HostIndex>]) -> bool {
+        let (world, bucket) =
+            (self.present.get_or_insert_with(|| planner.world.copy(&planner.rules)), planner.bucket(id));
+        let of_part = |need| Candidates::listed(hosts.get(need).into_iter().flatten().copied());
+        let mut candidates = (0..bucket.needs.len()).map(of_part).collect_vec();
+        let placed = place(world, bucket, &mut candidates, planner.longest_wait(id, self.now), &Ceilings::none());
+        placed.map(|shares| world.post_shares(bucket, &shares, -1)).is_ok()
     }
 
     /// Counts the hosts that are of no use to a part, and gives the others with their room.
-    fn sift(&mut self, bucket: &Bucket, index: usize, can_never_run: bool) -> (Tally, Vec<(HostIndex, u32)>) {
-        let (world, rules, need, mut tally) =
-            (&self.planner.world, &*self.planner.rules, &bucket.needs[index], Tally::default());
+    fn sift(
+        &mut self,
+        planner: &Planner,
+        bucket: &Bucket,
+        index: usize,
+        can_never_run: bool,
+    ) -> (Tally, Vec<(HostIndex, u32)>) {
+        let (world, rules, need, mut tally) = (&planner.world, &*planner.rules, &bucket.needs[index], Tally::default());
         let mut hosts = world.all_hosts();
         for (list, reason) in bucket.lists.into_iter().zip([Reason::NotAsked, Reason::NotInQueue]) {
             hosts = list
@@ -183,17 +193,15 @@ impl Explainer<'_> {
                 hosts = tally.keep(hosts, &large, reason, true);
             }
         }
-        let rooms = tally.rooms([&self.idle; 2], bucket, index, &hosts);
-        if can_never_run {
-            return (tally, rooms);
+        hosts = tally.keep_roomy(&mut self.censuses[1], [&self.idle; 2], (bucket, index), &hosts);
+        let worlds = [if can_never_run { &self.idle } else { world }, &self.idle];
+        if !can_never_run {
+            for (term, reason) in passing {
+                hosts = tally.keep(hosts, self.sieve.passing(term, world, rules), reason, false);
+            }
+            hosts = tally.keep_roomy(&mut self.censuses[0], worlds, (bucket, index), &hosts);
         }
-        hosts = HostSet::empty(world.hosts.len());
-        rooms.into_iter().for_each(|(host, _)| hosts.insert(host));
-        for (term, reason) in passing {
-            hosts = tally.keep(hosts, self.sieve.passing(term, world, rules), reason, false);
-        }
-        let rooms = tally.rooms([world, &self.idle], bucket, index, &hosts);
-        (tally, rooms)
+        (tally, hosts.iter().filter_map(|host| Some((host, best_room(worlds, bucket, index, host).ok()?))).collect())
     }
 }
 

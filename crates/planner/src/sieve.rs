@@ -20,6 +20,9 @@ use crate::{
 /// The bytes of host sets that a [`Sieve`] keeps for terms that may come again.
 const MOST_KEPT_BYTES: usize = 64 << 20;
 
+/// On an idle farm, nearly every job fits on so many of its hosts.
+const FIRST_TRY: usize = 64;
+
 /// The hosts that pass each term, kept while the world stands still.
 #[derive(Default)]
 pub struct Sieve {
@@ -93,10 +96,15 @@ impl Sieve {
     }
 
     pub fn fits_when_idle(&mut self, idle: &mut World, bucket: &Bucket, rules: &Rules) -> Result<(), Miss> {
-        let candidates =
-            (0..bucket.needs.len()).map(|need| Candidates::listed(self.ever_usable(idle, bucket, need, rules).iter()));
-        let mut candidates = candidates.collect_vec();
-        place(idle, bucket, &mut candidates, u64::MAX, &Ceilings::none())
-            .map(|shares| idle.post_shares(bucket, &shares, -1))
+        let usable = (0..bucket.needs.len()).map(|need| self.ever_usable(idle, bucket, need, rules)).collect_vec();
+        let mut fits_on = |most: usize| {
+            let mut candidates = usable.iter().map(|hosts| Candidates::listed(hosts.iter().take(most))).collect_vec();
+            let shares = place(idle, bucket, &mut candidates, u64::MAX, &Ceilings::none())?;
+            idle.post_shares(bucket, &shares, -1);
+            Ok(())
+        };
+        fits_on(FIRST_TRY).or_else(|miss| {
+            if usable.iter().all(|hosts| hosts.count() <= FIRST_TRY) { Err(miss) } else { fits_on(usize::MAX) }
+        })
     }
 }

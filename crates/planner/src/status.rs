@@ -32,12 +32,11 @@ impl Planner {
     pub fn host_status(&self, host: HostIndex) -> HostStatus<'_> {
         let (world, state) = (&self.world, self.world.hosts[host.index()]);
         let reserved = world.stocks.iter().flatten().map(|stock| (stock.resource, stock.held(host).get()));
-        let rule = world.farm.rules[host.index()].map(|rule| &self.rules.policy.host_rules[rule].1);
         HostStatus {
             closure: world.closures.get(&host),
             slots: state.slots,
             used: state.used,
-            slots_per_user: rule.and_then(|rule| rule.slots_per_user),
+            slots_per_user: world.farm.user_limits[host.index()],
             is_locked: state.locks > 0,
             reserved: reserved.filter(|(_, amount)| *amount != 0.0).collect(),
         }

@@ -156,6 +156,14 @@ impl World {
         World { is_idle: true, access: self.access.clone(), ..idle }
     }
 
+    /// The same world, to try things on.
+    pub fn copy(&self, rules: &Rules) -> World {
+        let mut copy = World::new(rules, &self.reported, Some(self));
+        copy.copy_ledger(self);
+        copy.copy_load(self);
+        copy
+    }
+
     pub fn watch(&mut self, resource: ResourceId) {
         self.is_view_stale |=
             !std::mem::replace(&mut self.watched[resource.index()], true) && self.view.schema()[resource].shared;
@@ -345,7 +353,7 @@ impl World {
         let applies = match counter.hosts {
             CounterHosts::All => true,
             CounterHosts::List(list) => host.is_some_and(|host| self.farm.list(list).hosts.contains(host)),
-            CounterHosts::Rule(rule) => host.is_some_and(|host| self.farm.rules[host.index()] == Some(rule)),
+            CounterHosts::WithUserLimit => host.is_some_and(|host| self.farm.user_limits[host.index()].is_some()),
         };
         applies.then_some((counter.id, host.filter(|_| counter.is_per_host)))
     }
@@ -373,6 +381,7 @@ impl World {
     pub fn counter_room(&self, counter: &Counter, host: Option<HostIndex>) -> Option<Amount> {
         let key = self.counter_key(counter, host)?;
         let bound = match counter.bound {
+            _ if counter.hosts == CounterHosts::WithUserLimit => self.farm.user_limits[host?.index()]?.into(),
             Bound::Fixed(bound) => bound,
             Bound::PerHost(factor, resource) => factor * self.reported.cells(resource)[host?.index()],
         };

@@ -154,7 +154,10 @@ fn a_job_starts_if_and_only_if_some_assignment_of_its_tasks_fits() {
         let layouts = parts.iter().map(Part::layouts).collect_vec();
         let can_start = layouts.iter().multi_cartesian_product().any(|layouts| fits(&farm, &parts, &layouts));
         assert_eq!(starts, can_start, "seed {seed}: {text} on {farm:?}: {:?}", planner.hosts_of(JobId(1)));
-        assert!(starts || planner.explainer(Now::default()).pending(bucket, false).can_never_run, "seed {seed}");
+        assert!(
+            starts || planner.explainer(Now::default()).pending(&planner, bucket, false).can_never_run,
+            "seed {seed}"
+        );
         planner.release(JobId(1));
         assert!(planner.is_ledger_empty(), "seed {seed}");
         outcomes[usize::from(starts)] += 1;

@@ -269,7 +269,7 @@ fn the_planner_decides_as_the_plain_one_explains_every_host_and_gives_everything
         }
         let mut explainer = planner.explainer(now);
         for &job in &waiting {
-            let pending = explainer.pending(buckets[job], false);
+            let pending = explainer.pending(&planner, buckets[job], false);
             assert_eq!(
                 pending.reasons.iter().map(|line| line.hosts).sum::<usize>(),
                 snapshot.host_count(),

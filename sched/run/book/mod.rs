@@ -17,7 +17,7 @@ use jobs::{
     protocol::{Filter, Receipt, Run},
 };
 use model::{HostName, JobId, Snapshot};
-use planner::{BucketId, Now, Planner, Rules};
+use planner::{BucketId, Explainer, Now, Planner, Rules};
 use store::{Records, Store};
 
 use self::classes::Classes;
@@ -78,6 +78,7 @@ pub struct Book {
     last_started: Option<(Arc<Submitted>, Arc<Payload>)>,
     /// By bucket and by whether a job is behind another, until the next cycle.
     reasons: AHashMap<(BucketId, bool), Arc<[String]>>,
+    explainer: Option<Explainer>,
     news: News,
 }
 
@@ -90,7 +91,7 @@ impl Book {
             has_new_usage: false,
             store: store.clone(),
             unfinished: 0,
-
+            explainer: None,
             last_started: None,
             rules,
             classes,

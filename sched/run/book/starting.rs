@@ -32,6 +32,7 @@ impl Book {
     /// The jobs that the planner has placed. Each must then be recorded as dispatched.
     pub fn cycle(&mut self, workers: &Workers) -> Vec<JobId> {
         self.reasons.clear();
+        self.explainer = None;
         self.planner.cycle(now(), workers)
     }
 

@@ -63,7 +63,7 @@ impl Book {
     }
 
     pub fn annotate(&mut self, jobs: &[JobId]) -> Vec<Live> {
-        let (mut explainer, mut known) = (None, std::mem::take(&mut self.reasons));
+        let (mut explainer, mut known) = (self.explainer.take(), std::mem::take(&mut self.reasons));
         let live = |&id: &JobId| {
             let line = |reason: &dyn ToString| Arc::from([reason.to_string()]);
             let reasons = match self.state_of(id).zip(self.open.get(&id.number())) {
@@ -80,14 +80,15 @@ impl Book {
                         (_, Some(throttle), _) if throttle.outside.contains(&id.index()) => line(&Reason::ArrayLimit),
                         (_, _, Ok(taken)) => {
                             let is_behind = self.planner.is_behind_another(id, taken.bucket);
-                            let explain = || {
-                                let pending = explainer
-                                    .get_or_insert_with(|| self.planner.explainer(now()))
-                                    .pending(taken.bucket, is_behind);
-                                let verdict =
-                                    pending.can_never_run.then(|| "There are no suitable hosts for the job".into());
-                                verdict.into_iter().chain(cli::reason_lines(&pending)).collect()
-                            };
+                            let explain =
+                                || {
+                                    let pending = explainer
+                                        .get_or_insert_with(|| self.planner.explainer(now()))
+                                        .pending(&self.planner, taken.bucket, is_behind);
+                                    let verdict =
+                                        pending.can_never_run.then(|| "There are no suitable hosts for the job".into());
+                                    verdict.into_iter().chain(cli::reason_lines(&pending)).collect()
+                                };
                             known.entry((taken.bucket, is_behind)).or_insert_with(explain).clone()
                         }
                     }
@@ -97,7 +98,7 @@ impl Book {
             Live { reasons, usage: self.usage.get(&id).copied(), promised: self.planner.promise_to(id) }
         };
         let lives = jobs.iter().map(live).collect();
-        self.reasons = known;
+        (self.explainer, self.reasons) = (explainer, known);
         lives
     }
 }

@@ -10,7 +10,11 @@ use super::{
     formula::{Chain, Formula, ListId, TableId},
     ladder::Ladder,
 };
-use crate::{Term, buckets::Interned, source::Source};
+use crate::{
+    Term,
+    buckets::Interned,
+    source::{Rungs, Source},
+};
 
 /// A string that is tested for more different values than this gets lists of hosts, not a table for each value.
 const MOST_TABLES_PER_STRING: usize = 128;
@@ -57,13 +61,14 @@ enum Draft {
 struct Drafter<'a> {
     schema: &'a Schema,
     listed: AHashSet<&'a str>,
+    /// By string, all the values that `<` and `>` compare it with. Ranked among them, it is a number like any other.
+    rungs: AHashMap<&'a str, Rungs>,
     thresholds: IndexMap<(Source, bool), Vec<f64>, ahash::RandomState>,
     lists: Interned<List>,
 }
 
 pub fn lay_out(schema: &Schema, terms: &Interned<Term>) -> Tables {
-    let (thresholds, lists) = Default::default();
-    let mut drafter = Drafter { schema, listed: listed_strings(terms), thresholds, lists };
+    let mut drafter = Drafter::new(schema, terms);
     let drafts: Vec<_> = terms.iter().map(|term| drafter.term(term)).collect();
 
     let mut sheets = vec![Sheet { used_bits: TableId::FIRST_FREE, ..Sheet::default() }];
@@ -102,23 +107,48 @@ fn finish(draft: Draft, above: &impl Fn(usize, f64) -> Chain) -> Formula {
     }
 }
 
-fn listed_strings(terms: &Interned<Term>) -> AHashSet<&str> {
-    let mut values = AHashMap::<&str, AHashSet<&Literal>>::new();
+/// Each test of a string against a value.
+fn string_tests(terms: &Interned<Term>) -> Vec<(&str, Comparison, &Text)> {
     let written =
         terms.iter().filter_map(|term| if let Term::Written(condition) = term { Some(condition) } else { None });
-    let mut pending: Vec<_> = written.collect();
+    let (mut pending, mut tests) = (written.collect_vec(), Vec::new());
     while let Some(condition) = pending.pop() {
         match condition {
-            Condition::Text { resource, value, .. } => _ = values.entry(resource).or_default().insert(value),
+            Condition::Text { resource, comparison, value: Literal::Text(value) } => {
+                tests.push((resource.as_str(), *comparison, value))
+            }
             Condition::All(members) | Condition::Any(members) => pending.extend(members),
             _ => {}
         }
     }
-    values.retain(|_, values| values.len() > MOST_TABLES_PER_STRING);
-    values.into_keys().chain(["hname"]).collect()
+    tests
 }
 
-impl Drafter<'_> {
+fn is_about_order(comparison: Comparison) -> bool {
+    !matches!(comparison, Comparison::Equal | Comparison::Different)
+}
+
+/// Host names are compared in lower case.
+fn as_compared(resource: &str, value: &Text) -> Text {
+    if resource == "hname" { value.to_ascii_lowercase() } else { value.clone() }
+}
+
+impl<'a> Drafter<'a> {
+    fn new(schema: &'a Schema, terms: &'a Interned<Term>) -> Self {
+        let (mut values, mut bounds) = (AHashMap::<_, AHashSet<_>>::new(), AHashMap::<_, Vec<_>>::new());
+        for (resource, comparison, value) in string_tests(terms) {
+            match is_about_order(comparison) {
+                true => bounds.entry(resource).or_default().push(as_compared(resource, value)),
+                false => _ = values.entry(resource).or_default().insert(value),
+            }
+        }
+        values.retain(|_, values| values.len() > MOST_TABLES_PER_STRING);
+        let in_order = |bounds: Vec<Text>| Rungs(bounds.into_iter().sorted_unstable().dedup().collect());
+        let rungs = bounds.into_iter().map(|(resource, bounds)| (resource, in_order(bounds))).collect();
+        let (thresholds, lists) = Default::default();
+        Drafter { schema, listed: values.into_keys().chain(["hname"]).collect(), rungs, thresholds, lists }
+    }
+
     fn term(&mut self, term: &Term) -> Draft {
         match term {
             Term::Written(condition) => self.condition(condition),
@@ -132,33 +162,36 @@ impl Drafter<'_> {
                 Draft::Ready(Formula::Chain(Chain::of(if *value { TableId::EVERY_HOST } else { TableId::NO_HOST })))
             }
             Condition::Compare { left, comparison, right } if let Some(bound) = right.constant() => {
-                // Among floats, "at least x" is "above the one before x".
-                let mut side = |is_negated, is_strict| {
-                    let bound = if is_negated { -bound } else { bound };
-                    self.above(
-                        Source::Quantity(left.clone()),
-                        is_negated,
-                        if is_strict { bound } else { bound.next_down() },
-                    )
-                };
-                match comparison {
-                    Comparison::Greater => side(false, true),
-                    Comparison::AtLeast => side(false, false),
-                    Comparison::Less => side(true, true),
-                    Comparison::AtMost => side(true, false),
-                    Comparison::Equal => {
-                        Draft::Junction { members: vec![side(false, false), side(true, false)], is_all: true }
-                    }
-                    Comparison::Different => {
-                        Draft::Junction { members: vec![side(false, true), side(true, true)], is_all: false }
-                    }
-                }
+                self.compare(Source::Quantity(left.clone()), *comparison, bound)
+            }
+            Condition::Text { resource, comparison, value: Literal::Text(value) } if is_about_order(*comparison) => {
+                let rungs = self.rungs[resource.as_str()].clone();
+                let bound = rungs.rank(&as_compared(resource, value));
+                self.compare(Source::Rank(resource.clone(), rungs), *comparison, bound)
             }
             Condition::All(members) => self.junction(members, true),
             Condition::Any(members) => self.junction(members, false),
             _ if self.listed_value(condition, true).is_some() => self.junction(std::slice::from_ref(condition), true),
             _ if self.listed_value(condition, false).is_some() => self.junction(std::slice::from_ref(condition), false),
             _ => self.is_true(Source::truth(condition.clone())),
+        }
+    }
+
+    fn compare(&mut self, source: Source, comparison: Comparison, bound: f64) -> Draft {
+        // Among floats, "at least x" is "above the one before x".
+        let mut side = |is_negated, is_strict| {
+            let bound = if is_negated { -bound } else { bound };
+            self.above(source.clone(), is_negated, if is_strict { bound } else { bound.next_down() })
+        };
+        match comparison {
+            Comparison::Greater => side(false, true),
+            Comparison::AtLeast => side(false, false),
+            Comparison::Less => side(true, true),
+            Comparison::AtMost => side(true, false),
+            Comparison::Equal => Draft::Junction { members: vec![side(false, false), side(true, false)], is_all: true },
+            Comparison::Different => {
+                Draft::Junction { members: vec![side(false, true), side(true, true)], is_all: false }
+            }
         }
     }
 

@@ -44,7 +44,10 @@ pub struct Ceilings<'a> {
     pub window: Window,
     /// Whether promised hosts are left alone altogether.
     pub avoids: bool,
-    /// Set once that has kept the job from a host that it might have had.
+    /// The promises that an earlier try would have broken, once for each try. The next leaves one where it is, and the
+    /// one after that keeps off its hosts.
+    pub firm: &'a [JobId],
+    /// Set once avoiding has kept the job from a host that it might have had.
     pub has_avoided: Cell<bool>,
 }
 
@@ -56,6 +59,7 @@ impl Ceilings<'_> {
             job: JobId(0),
             window: Window { start: 0, end: 0 },
             avoids: false,
+            firm: &[],
             has_avoided: Cell::new(false),
         }
     }
@@ -71,7 +75,11 @@ impl Ceilings<'_> {
     /// The ceiling of a job that does not avoid them. Only one that starts now may move a promised job.
     #[inline]
     pub fn highest(&self, host: HostIndex) -> u32 {
-        let left = |mark: &Mark| mark.spare + if self.window.start == 0 { mark.movable.into() } else { 0 };
+        let left = |mark: &Mark| match self.firm.iter().filter(|&&job| job == mark.job).count() {
+            0 if self.window.start == 0 => mark.spare + i64::from(mark.movable),
+            0 | 1 => mark.spare,
+            _ => 0,
+        };
         self.in_the_way(host)
             .filter(|mark| mark.binds)
             .map(left)

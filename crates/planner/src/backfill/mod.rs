@@ -18,6 +18,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 pub use marks::Ceilings;
 use model::{HostIndex, JobId};
+use smallvec::SmallVec;
 
 use self::{
     budget::Budget,
@@ -37,6 +38,8 @@ use crate::{
 
 /// Times from here on are not known. Jobs with no limit end then, in the order in which they started.
 pub const UNKNOWN: u64 = 1 << 60;
+/// The placements on promised hosts that are tried for one job.
+const MOST_TRIES: usize = 4;
 
 /// The planner, as backfill needs it.
 pub struct Scene<'a> {
@@ -226,8 +229,10 @@ impl Backfill {
         scene: &mut Scene,
     ) -> Result<(Shares, Window), Miss> {
         let (bucket, is_now) = (scene.catalogue.get(who.bucket), window.start == 0);
-        for avoids in [true, false] {
-            let ceilings = Ceilings { marks: &self.marks, job: who.job, window, avoids, has_avoided: false.into() };
+        let mut firm = SmallVec::<[JobId; 4]>::new();
+        for avoids in [true].into_iter().chain([false; MOST_TRIES]) {
+            let ceilings =
+                Ceilings { marks: &self.marks, job: who.job, window, avoids, firm: &firm, ..Ceilings::none() };
             let world = if is_now {
                 &mut *scene.world
             } else {
@@ -245,13 +250,16 @@ impl Backfill {
                 !avoids && self.crossed(who.job, &shares, window).iter().any(|(start, _)| *start >= UNKNOWN);
             let endless = if is_now { self.end_of(None, 0) } else { u64::MAX };
             let window = Window { end: if meets_a_drain { endless } else { window.end }, ..window };
-            if self.leaves_enough_in_common(who, &shares, window, scene)
-                && (avoids || self.keeps(who, &shares, window, scene))
-            {
+            let leaves_enough = self.leaves_enough_in_common(who, &shares, window, scene);
+            let broken = (leaves_enough && !avoids).then(|| self.broken_by(who, &shares, window, scene)).flatten();
+            if leaves_enough && broken.is_none() {
                 return Ok((shares, window));
             }
             is_now.then(|| scene.world.post_shares(bucket, &shares, -1));
-            break;
+            match broken.filter(|_| is_now && self.budget.moving > 0) {
+                Some(job) => firm.push(job),
+                None => break,
+            }
         }
         Err(Miss::NoRoom)
     }

@@ -201,7 +201,7 @@ impl Backfill {
             && window.start >= scene.now
             && self.is_eligible(job, scene)
             && self.leaves_enough_in_common(who, shares, *window, scene)
-            && self.keeps(who, shares, *window, scene);
+            && self.broken_by(who, shares, *window, scene).is_none();
         if holds {
             let promise = self.lift(job, scene).expect("it was just read");
             self.depths.count(&promise.concern, 1);
@@ -285,28 +285,33 @@ impl Backfill {
         marks.filter(|mark| mark.binds).map(|mark| (mark.start, mark.job)).sorted().dedup().collect()
     }
 
-    /// Whether those promises can all be kept beside the job. One that starts now may move them.
-    pub(super) fn keeps(&mut self, who: Applicant, shares: &Shares, window: Window, scene: &Scene) -> bool {
+    /// The first of those promises that cannot be kept beside the job. One that starts now may move them.
+    pub(super) fn broken_by(
+        &mut self,
+        who: Applicant,
+        shares: &Shares,
+        window: Window,
+        scene: &Scene,
+    ) -> Option<JobId> {
         let crossed = self.crossed(who.job, shares, window);
-        if crossed.is_empty() {
-            return true;
-        }
+        crossed.first()?;
         // Under another name, since the job may have a promise of its own on the timeline.
         let trial = Stay { job: JobId(u64::MAX), bucket: who.bucket, window, shares };
         let (is_now, before) = (window.start == 0, self.timeline(scene).steps);
         self.timeline(scene).add(trial, scene.catalogue);
         self.charge(scene.catalogue.get(who.bucket), shares, window, 1, scene.world);
         let own = shares.iter().filter_map(|share| share.host).sorted().collect_vec();
-        let are_kept = crossed.iter().all(|&(_, job)| {
+        let broken = crossed.iter().map(|&(_, job)| job).find(|&job| {
             let (promise, timeline) = (&self.promises[&job], self.timeline.as_mut().expect("it holds the trial"));
-            promise.still_fits(|host| own.binary_search(&host).is_ok(), timeline, scene.catalogue)
-                || (is_now && promise.proof.movable.iter().any(|&tasks| tasks > 0) && self.move_aside(job, scene))
+            let may_move = is_now && promise.proof.movable.iter().any(|&tasks| tasks > 0);
+            !(promise.still_fits(|host| own.binary_search(&host).is_ok(), timeline, scene.catalogue)
+                || (may_move && self.move_aside(job, scene)))
         });
         self.charge(scene.catalogue.get(who.bucket), shares, window, -1, scene.world);
         let timeline = self.timeline(scene);
         timeline.remove(trial, scene.catalogue);
         let steps = timeline.steps - before + 10 * crossed.len() as i64;
         self.budget.moving -= if is_now { steps } else { 0 };
-        are_kept
+        broken
     }
 }
