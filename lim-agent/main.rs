@@ -6,6 +6,7 @@ mod import;
 mod master;
 mod member;
 mod probe;
+mod role;
 mod run;
 mod sampler;
 mod supervisor;

@@ -19,7 +19,7 @@ use tokio_stream::{StreamExt, wrappers::WatchStream};
 
 use crate::{
     executor::{Executor, Route},
-    run::Role,
+    role::Role,
 };
 
 /// The configuration as this host needs it.

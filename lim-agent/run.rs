@@ -5,12 +5,11 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use cli::Cluster;
 use crossbeam::channel::{self, Receiver, select};
-use formats::config::AgentSettings;
 use model::HostName;
 use nix::sys::signal::{SigSet, Signal};
-use rpc::{Assignment, Report};
+use rpc::Assignment;
 
-use crate::{elim::Elims, master::Keeper, member::Member, sampler::Sampler};
+use crate::{elim::Elims, master::Keeper, member::Member, role::Role, sampler::Sampler};
 
 /// A change in an ELIM's values is reported at once, but no more often than this.
 const SHORTEST_GAP: Duration = Duration::from_millis(500);
@@ -28,16 +27,6 @@ pub struct Arguments {
 fn interval(text: &str) -> Result<Duration, &'static str> {
     let interval = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     interval.filter(|interval| rpc::INTERVALS.contains(interval)).ok_or("give a number of seconds from 0.001 to 86400")
-}
-
-/// What an agent is to its cluster.
-pub trait Role {
-    /// Its own part of the configuration that is in force.
-    fn settings(&self) -> AgentSettings;
-    /// Publishes a report. An error ends the agent.
-    fn publish(&mut self, report: Report) -> Result<()>;
-    /// Reads the configuration again. If that fails, the old one stays.
-    fn reconfigure(&mut self) -> Result<()>;
 }
 
 pub fn run(cluster: Cluster, Arguments { host, interval }: Arguments) -> Result<()> {

@@ -26,7 +26,7 @@ use self::{
 };
 use crate::{
     executor::{Executor, Route},
-    run::Role,
+    role::Role,
 };
 
 /// Receiving a report is mostly the kernel's work, and more threads than this would only wait for it.

@@ -1,9 +1,6 @@
 //! The board, and the record of the last whole cycle.
 
-use std::{
-    sync::atomic::Ordering,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use board::{Board, Cycle, HostStatus, Posted, Posting, Totals};
@@ -15,7 +12,7 @@ use nix::sys::resource::{Resource, getrlimit};
 use planner::Timings;
 use shm::Namespace;
 
-use super::{book::Book, door::Replier, perfmon::Perfmon, round::Scheduler};
+use super::{book::Book, door::Replier, perfmon::Perfmon};
 use crate::cycle_stats::{milliseconds, pattern_text};
 
 /// One of the segments. It is written when someone asks, and otherwise so seldom that it takes a fiftieth of the time.
@@ -95,20 +92,14 @@ impl Publisher {
     pub fn whole_cycle_time(&self) -> Duration {
         self.whole.1.matching + self.whole.1.commit
     }
-}
 
-impl Scheduler {
-    pub fn publish(&mut self) {
-        let Publisher { board, cycle, started, perfmon, whole } = &mut self.publisher;
+    pub fn publish(&mut self, book: &Book, totals: Totals) {
+        let Publisher { board, cycle, started, perfmon, whole } = self;
         board.publish(|| {
-            let board = board_of(
-                &self.book,
-                *started,
-                Totals { queries: self.door.queries.load(Ordering::Relaxed), ..self.totals },
-            );
+            let board = board_of(book, *started, totals);
             Board { metrics: perfmon.metrics(&board), ..board }
         });
-        cycle.publish(|| cycle_of(&self.book, *whole));
+        cycle.publish(|| cycle_of(book, *whole));
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{
     num::NonZero,
     rc::Rc,
-    sync::{Arc, PoisonError},
+    sync::{Arc, PoisonError, atomic::Ordering},
     time::{Duration, Instant},
 };
 
@@ -143,7 +143,8 @@ impl Scheduler {
         let waiters = news.finished.iter().filter_map(|number| self.waiters.remove(number)).flatten();
         waiters.for_each(|waiter| _ = waiter.send(frame(&Ok::<_, ()>(()))));
         self.annotations.drain(..).for_each(|(jobs, sender)| _ = sender.send(self.book.annotate(&jobs)));
-        self.publish();
+        self.publisher
+            .publish(&self.book, Totals { queries: self.door.queries.load(Ordering::Relaxed), ..self.totals });
         Ok(())
     }
 

@@ -2,14 +2,16 @@
 
 use anyhow::Result;
 use formats::job_log::LoggedJob;
-use plotters::prelude::*;
+use plotters::{coord::Shift, prelude::*};
 use topology::{Cell, Machine, Topology};
 
-use super::{Run, plot::Area};
+use super::Run;
 
 const MARGIN: u32 = 20;
 const TITLE: u32 = 30;
 const FREE: RGBColor = RGBColor(236, 236, 236);
+
+pub type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 
 /// Where each place is drawn. A line is folded into rows.
 pub struct Sheet {

@@ -5,9 +5,12 @@ use std::path::Path;
 use anyhow::Result;
 use formats::job_log::LoggedJob;
 use itertools::Itertools;
-use plotters::{coord::Shift, prelude::*};
+use plotters::prelude::*;
 
-use super::{Run, map::Sheet};
+use super::{
+    Run,
+    map::{Area, Sheet},
+};
 
 const STRETCHES: usize = 160;
 const PANEL: (u32, u32) = (1100, 260);
@@ -22,8 +25,6 @@ const COLOURS: [RGBColor; 7] = [
     RGBColor(86, 180, 233),
     BLACK,
 ];
-
-pub type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 
 fn colour(run: usize) -> RGBColor {
     COLOURS[run % COLOURS.len()]

@@ -8,6 +8,7 @@ use std::{
 
 /// The largest file that is read.
 const MAX_BYTES: u64 = 1 << 30;
+const TOO_LARGE: &str = "a file has at most 1 GB";
 const GZIP: &[u8] = b"\x1f\x8b";
 
 /// A fault in a file.
@@ -72,12 +73,15 @@ fn read_all(name: &Arc<str>, source: io::Result<impl Read>) -> Result<Vec<u8>, E
     source
         .and_then(|source| source.take(MAX_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|cause| failure(cause.to_string()))?;
-    if bytes.len() as u64 > MAX_BYTES { Err(failure("a file has at most 1 GB".into())) } else { Ok(bytes) }
+    if bytes.len() as u64 > MAX_BYTES { Err(failure(TOO_LARGE.into())) } else { Ok(bytes) }
 }
 
 fn bytes_of(path: &Path) -> Result<(Arc<str>, Vec<u8>), Error> {
     let is_input = path == Path::new("-");
     let name: Arc<str> = if is_input { "standard input".into() } else { path.to_string_lossy().into() };
+    if !is_input && path.metadata().is_ok_and(|file| file.len() > MAX_BYTES) {
+        return Err(Error::in_file(path, TOO_LARGE));
+    }
     let bytes = if is_input { read_all(&name, Ok(io::stdin())) } else { read_all(&name, File::open(path)) };
     Ok((name, bytes?))
 }

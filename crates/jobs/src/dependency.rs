@@ -4,7 +4,7 @@ use model::Text;
 use serde::{Deserialize, Serialize};
 use winnow::{
     ascii::{dec_int, multispace0},
-    combinator::{alt, delimited, opt, preceded, repeat, separated},
+    combinator::{alt, delimited, fail, opt, preceded, repeat, separated},
     prelude::*,
     token::take_till,
 };
@@ -163,7 +163,11 @@ impl Reader<'_> {
 
     fn one(&mut self, input: &mut &str, depth: usize) -> winnow::Result<Dependency> {
         let negations: usize = repeat(0.., token("!")).parse_next(input)?;
-        let member = if depth < MOST_DEPTH && opt(token("(")).parse_next(input)?.is_some() {
+        let member = if opt(token("(")).parse_next(input)?.is_some() {
+            if depth == MOST_DEPTH {
+                self.fault = Some(format!("a dependency is nested more than {MOST_DEPTH} deep"));
+                return fail(input);
+            }
             let inner = self.any(input, depth + 1)?;
             token(")").value(inner).parse_next(input)?
         } else {

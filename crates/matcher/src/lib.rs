@@ -15,13 +15,15 @@ mod cycle;
 mod explain;
 mod filter;
 mod host_test;
+mod options;
 mod plan;
 mod source;
 
 pub use buckets::{BucketId, Buckets, NoSubmitter, Term};
-pub use cycle::{Cursor, Matcher, Matches, Options, PatternUse, Phase, Spent};
+pub use cycle::{Cursor, Matcher, Matches, PatternUse, Phase, Spent};
 pub use explain::{Change, Explanation, Remedy, Subject, TermReport, explain};
 pub use fearless_simd::Level as VectorWidth;
 pub use filter::{filter, list};
 pub use host_test::{HostTest, sort_key};
+pub use options::Options;
 pub use source::{measure, passing};

@@ -57,10 +57,20 @@ builtins! {
     HNAME    "hname"    String  Neither false "Host name";
 }
 
+impl ResourceId {
+    /// Whether it is one of these.
+    pub fn is_builtin(self) -> bool {
+        self.index() < COUNT
+    }
+}
+
 /// The eleven sampled indices, in the order that LSF lists them.
 pub const LOAD_INDICES: [ResourceId; 11] = [R15S, R1M, R15M, UT, PG, IO, LS, IT, TMP, SWP, MEM];
 /// The indices that are scaled by [`crate::run_queue`].
 pub const RUN_QUEUES: [ResourceId; 3] = [R15S, R1M, R15M];
+
+/// The site resources in which hosts give their places on the network.
+pub const COORDINATES: [&str; 3] = ["coord_x", "coord_y", "coord_z"];
 
 /// The load index with this name or alias.
 pub fn load_index(name: &str) -> Option<ResourceId> {

@@ -2,6 +2,8 @@ use std::{cmp::Ordering, fmt, hash::Hash, str::FromStr};
 
 use crate::{ResourceId, Schema, Text, Value};
 
+/// The most hosts in a cluster.
+pub const MAX_HOSTS: usize = 1_000_000;
 const MAX_NAME_BYTES: usize = 255;
 
 /// A host's name. It prints as it was spelled, and compares without regard to case.

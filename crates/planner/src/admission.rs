@@ -8,10 +8,12 @@ use std::{
 use indexmap::IndexMap;
 use itertools::Itertools;
 use model::{
-    JobRequest, Schema, Text, Units,
+    Better, JobRequest, Schema, Text, Units,
     policy::{JobOrder, Lint, NameList, Policy, Queue},
 };
-use resreq::{Context, Diagnostic, Form, Requirement, Submitter, order::Order};
+use resreq::{
+    Comparison, Condition, Context, Diagnostic, Form, Number, Quantity, Requirement, Submitter, order::Order,
+};
 use topology::Topology;
 
 /// Why a job is not accepted.
@@ -93,6 +95,14 @@ pub struct Rules {
 }
 
 impl Rules {
+    /// The condition that a load index is not beyond a threshold, which is in the tables' unit.
+    pub(crate) fn within(&self, index: &Text, threshold: f64) -> Option<Condition> {
+        let id = self.schema.find(index)?;
+        let comparison = if self.schema[id].better == Better::Less { Comparison::AtMost } else { Comparison::AtLeast };
+        let right = Quantity::Constant(Number::new(threshold / self.units.of(id).unwrap_or(1.0))?);
+        Some(Condition::Compare { left: Quantity::Resource(index.clone()), comparison, right })
+    }
+
     /// With no schema, names are not checked, and the rules are good only for [`Rules::combine`].
     pub fn new(mut policy: Policy, schema: Option<Arc<Schema>>, units: Units) -> Result<Self, String> {
         let context = Context { schema: schema.as_deref(), units, submitter: None };

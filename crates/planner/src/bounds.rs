@@ -10,7 +10,8 @@ use crate::{
     amount::Amount,
     bucket::{Bucket, Counted, Need},
     room::Obstacle,
-    world::{Share, Shares, World},
+    share::{Share, Shares},
+    world::World,
 };
 
 /// Hosts by their values of some resources.

@@ -16,7 +16,7 @@ use resreq::{
 };
 use smallvec::SmallVec;
 
-use crate::{amount::Amount, farm::ListId, world::Share};
+use crate::{amount::Amount, farm::ListId, share::Share};
 
 /// What every turn reads comes first and stays together, since a cycle finds each bucket out of the cache.
 #[repr(C)]

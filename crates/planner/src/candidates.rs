@@ -7,8 +7,8 @@ use model::HostIndex;
 use smallvec::SmallVec;
 
 use crate::{
-    backfill::Ceilings,
     bucket::{Bucket, Claim, Need},
+    ceilings::Ceilings,
     world::World,
 };
 

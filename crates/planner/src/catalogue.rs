@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 use matcher::{HostTest, Term};
 use model::{
-    JOB_ATTRIBUTES, ResourceId, Schema, Text, Value, builtin,
+    JOB_ATTRIBUTES, Text, Value, builtin,
     policy::{Bound, Consumers, Groups, Measure, NameList},
 };
 use resreq::{Condition, Context, Form, order::Order};
@@ -16,13 +16,10 @@ use smallvec::SmallVec;
 use crate::{
     Admitted, BucketId, Refusal, Rules,
     amount::Amount,
-    farm::{ListId, check_names},
-    world::World,
-};
-
-use crate::{
     bucket::*,
-    need::{self, reads_load},
+    farm::{ListId, check_names},
+    need::{self, ids, reads_load},
+    world::World,
 };
 
 #[derive(PartialEq, Eq, Hash)]
@@ -203,10 +200,6 @@ impl Catalogue {
         }
         counters
     }
-}
-
-pub fn ids(names: &[Text], schema: &Schema) -> Vec<ResourceId> {
-    names.iter().map(|name| schema.find(name).expect("the name was checked against this schema")).collect()
 }
 
 /// Each `ACCEPT` is evaluated once for all its hosts, and for all jobs that look alike to the hosts.

@@ -3,11 +3,7 @@
 use model::{HostIndex, ResourceId};
 use smallvec::SmallVec;
 
-use crate::{
-    amount::Amount,
-    bucket::Bucket,
-    world::{Share, World},
-};
+use crate::{amount::Amount, bucket::Bucket, share::Share, world::World};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Account {

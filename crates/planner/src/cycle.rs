@@ -12,8 +12,9 @@ use workers::Workers;
 use crate::{
     BucketId, Discipline, Now, Planner, Running,
     amount::Amount,
-    backfill::{Applicant, Ceilings, Outcome, Scene},
+    backfill::{Applicant, Outcome, Scene},
     candidates::Candidates,
+    ceilings::Ceilings,
     matching::Matching,
     place::{Miss, place},
     turns::Turns,

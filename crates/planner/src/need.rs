@@ -4,16 +4,20 @@ use std::ops::RangeInclusive;
 
 use itertools::Itertools;
 use matcher::{HostTest, Term};
-use model::{Better, Schema, Text, builtin, policy::Scope, reason::Reason};
-use resreq::{Comparison, Condition, Literal, Number, Quantity, Simple, span::Spread, usage::Reservation};
+use model::{Better, ResourceId, Schema, Text, builtin, policy::Scope, reason::Reason};
+use resreq::{Comparison, Condition, Literal, Quantity, Simple, span::Spread, usage::Reservation};
 use smallvec::SmallVec;
 
-use crate::{Admitted, Refusal, Rules, amount::Amount, world::World};
-
 use crate::{
+    Admitted, Refusal, Rules,
+    amount::Amount,
     bucket::{Claim, Need},
-    catalogue::ids,
+    world::World,
 };
+
+pub fn ids(names: &[Text], schema: &Schema) -> Vec<ResourceId> {
+    names.iter().map(|name| schema.find(name).expect("the name was checked against this schema")).collect()
+}
 
 pub fn is_reservable(name: &str, schema: &Schema) -> bool {
     schema.find(name).is_some_and(|id| schema[id].consumable || id == builtin::SLOTS)
@@ -40,14 +44,6 @@ fn can_turn_true(condition: &Condition, schema: &Schema) -> bool {
         Condition::Compare { .. } => condition.any_name(&mut |name, _| is_reservable(name, schema)),
         _ => false,
     }
-}
-
-/// The condition that a load index is not beyond a threshold, which is in the tables' unit.
-pub fn within(index: &Text, threshold: f64, rules: &Rules) -> Option<Condition> {
-    let id = rules.schema.find(index)?;
-    let comparison = if rules.schema[id].better == Better::Less { Comparison::AtMost } else { Comparison::AtLeast };
-    let right = Quantity::Constant(Number::new(threshold / rules.units.of(id).unwrap_or(1.0))?);
-    Some(Condition::Compare { left: Quantity::Resource(index.clone()), comparison, right })
 }
 
 pub fn compile(
@@ -80,7 +76,7 @@ pub fn compile(
         .into_iter()
         .map(|term| (reason(&term), term));
     let thresholds = queue.gate.thresholds.iter().filter_map(|(index, bound)| {
-        Some((Reason::Threshold(index.clone()), Term::Written(within(index, *bound, rules)?)))
+        Some((Reason::Threshold(index.clone()), Term::Written(rules.within(index, *bound)?)))
     });
     let terms = terms.chain(thresholds).map(|(reason, term)| (term, reason)).collect_vec();
     let written = || {

@@ -12,15 +12,17 @@ use model::{
 use crate::{
     BucketId, Now, Planner,
     amount::Amount,
-    backfill::{Backfill, Ceilings},
+    backfill::Backfill,
     bounds::Part,
     bucket::{Bucket, Counted},
     candidates::Candidates,
+    ceilings::Ceilings,
     census::Census,
     place::{Miss, place},
     room::Obstacle,
+    share::Share,
     sieve::{Sieve, is_lasting},
-    world::{Share, World},
+    world::World,
 };
 
 /// Counts of hosts by cause, and by whether it lasts.

@@ -6,7 +6,8 @@ use resreq::span::{Spread, Tile};
 use crate::{
     amount::Amount,
     bucket::{Bucket, Claim, Counter, Need, Verdict},
-    world::{Share, World},
+    share::Share,
+    world::World,
 };
 
 /// Why a host cannot take enough.

@@ -3,20 +3,7 @@
 use indexmap::IndexMap;
 use model::{Holding, HostName, JobId, JobRequest, ResourceId, Roster, Text};
 
-use crate::{
-    BucketId, Planner,
-    world::{Share, Shares},
-};
-
-#[derive(Debug)]
-pub struct Running {
-    pub bucket: BucketId,
-    pub shares: Shares,
-    pub submitted: u64,
-    pub started: u64,
-    /// Under backfill, the time by which it is taken to have ended.
-    pub until: u64,
-}
+use crate::{Planner, Running, share::Share};
 
 impl Planner {
     /// Frees all that a job holds. Nothing else does, not even the end of its run limit.

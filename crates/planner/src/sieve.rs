@@ -8,9 +8,9 @@ use resreq::{Comparison, Condition, Number, Quantity};
 
 use crate::{
     Rules,
-    backfill::Ceilings,
     bucket::{Bucket, Need},
     candidates::Candidates,
+    ceilings::Ceilings,
     need::{is_reservable, reads_load},
     place::{Miss, place},
     stock::total_of,

@@ -3,7 +3,7 @@
 use matcher::Matches;
 use model::{HostIndex, JobId, ResourceId, Snapshot, Text, reason::Reason};
 
-use crate::{BucketId, Planner, backfill::UNKNOWN};
+use crate::{BucketId, Planner, ceilings::UNKNOWN};
 use model::reason::Promised;
 
 /// One host in the ledger.

@@ -14,33 +14,12 @@ use crate::{
     amount::Amount,
     bucket::{Bucket, Counted, Counter, CounterHosts},
     farm::Farm,
-    need::within,
+    share::Share,
     stock::Stock,
 };
 
 /// Each costs a bit for every host in every common order.
 pub const APPETITES: usize = 256;
-
-/// Some of a job's tasks on one host. One with no tasks only keeps the host from other jobs.
-#[derive(Clone, Copy, Debug)]
-pub struct Share {
-    /// Nothing once the host has left the cluster.
-    pub host: Option<HostIndex>,
-    pub tasks: u32,
-    pub need: u32,
-    pub choice: u16,
-    pub is_exclusive: bool,
-}
-
-impl Share {
-    /// As the last of a job's shares, on a host that is not its first.
-    #[inline]
-    pub fn after_another(self) -> [Share; 2] {
-        [Share { host: None, tasks: 0, ..self }, self]
-    }
-}
-
-pub type Shares = SmallVec<[Share; 1]>;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct HostState {
@@ -199,7 +178,7 @@ impl World {
             let test = |(index, bound): &(Text, f64)| {
                 Some((
                     index.clone(),
-                    HostTest::new(&within(index, *bound, rules)?.negated(), &rules.schema, rules.units),
+                    HostTest::new(&rules.within(index, *bound)?.negated(), &rules.schema, rules.units),
                 ))
             };
             (row, row.gate.thresholds.iter().filter_map(test).collect::<Vec<_>>())

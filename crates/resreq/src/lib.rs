@@ -8,6 +8,7 @@ mod bind;
 mod context;
 mod diagnostic;
 mod forms;
+mod number;
 mod queue;
 mod requirement;
 mod scanner;
@@ -16,9 +17,10 @@ mod select;
 
 pub use context::{Context, Submitter};
 pub use diagnostic::Diagnostic;
-pub use requirement::{Alternative, Compound, Form, Part, Requirement, Simple};
-pub use sections::{affinity, compute_units, order, residency, shape, span, usage};
-pub use select::condition::{Arithmetic, Comparison, Condition, Literal, Number, Quantity};
+pub use number::Number;
+pub use requirement::{Alternative, Compound, Form, Part, Requirement};
+pub use sections::{Simple, affinity, compute_units, order, residency, shape, span, usage};
+pub use select::condition::{Arithmetic, Comparison, Condition, Literal, Quantity};
 
 use diagnostic::Fault;
 use scanner::Scanner;

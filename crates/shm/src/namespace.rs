@@ -10,7 +10,7 @@ use std::{
 
 use nix::unistd::geteuid;
 
-use crate::{Error, Presence};
+use crate::Error;
 
 pub(crate) const FOLDER: &str = "/dev/shm";
 /// Anyone may read, and only the owner write.
@@ -125,11 +125,6 @@ impl Entry {
     /// Whether this account owns it.
     pub fn is_mine(&self) -> bool {
         self.owner == geteuid().as_raw()
-    }
-
-    /// Whether it is the presence of a living process, or a socket on which one listens.
-    pub fn is_in_use(&self) -> bool {
-        Presence::is_held(self) || UnixStream::connect(&self.path).is_ok()
     }
 
     /// Whether it belongs to the scheduler or to running jobs, and so does not come and go with the tables.

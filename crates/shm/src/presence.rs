@@ -2,7 +2,10 @@ use std::{
     fs::{self, File, Permissions},
     os::{
         fd::AsRawFd,
-        unix::fs::{OpenOptionsExt, PermissionsExt},
+        unix::{
+            fs::{OpenOptionsExt, PermissionsExt},
+            net::UnixStream,
+        },
     },
     path::{Path, PathBuf},
     time::{Duration, Instant},
@@ -24,6 +27,13 @@ const CLAIM_PATIENCE: Duration = Duration::from_secs(60);
 pub struct Presence {
     locked: Option<File>,
     path: PathBuf,
+}
+
+impl Entry {
+    /// Whether it is the presence of a living process, or a socket on which one listens.
+    pub fn is_in_use(&self) -> bool {
+        Presence::is_held(self) || UnixStream::connect(&self.path).is_ok()
+    }
 }
 
 impl Presence {

@@ -36,7 +36,7 @@ impl Store {
         // SQLite gives its other files the mode of this one.
         private(Records::path(folder))?;
         let mut connection = Connection::open(Records::path(folder))?;
-        connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -16000")?;
+        connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
         connection.set_prepared_statement_cache_capacity(64);
         migrate(&mut connection)?;
         Ok(Store { records: Records(connection), _lock: lock })

@@ -3,7 +3,7 @@
 use std::{convert::Infallible, sync::Arc};
 
 use ahash::AHashSet;
-use model::{Dictionary, HostName, Kind, MAX_TEXT_BYTES, Schema, Value, builtin, cell};
+use model::{Dictionary, HostName, Kind, MAX_HOSTS, MAX_TEXT_BYTES, Schema, Value, builtin, cell};
 use shm::{Draft, FileId, Lock, Namespace, WritableSegment, WritableWord};
 
 use crate::{
@@ -180,7 +180,7 @@ fn write_words(row: &[WritableWord], values: &[u64]) {
 
 /// An import gets the room that it needs. Live tables get twice that, and enough for any one host more.
 fn sized_layout(schema: Arc<Schema>, origin: Origin, members: &[Member]) -> Result<Layout, Error> {
-    if members.len() > layout::MAX_HOSTS {
+    if members.len() > MAX_HOSTS {
         return Err(Error::TooManyHosts);
     }
     let hosts = members.iter().map(|member| &member.host);
@@ -194,7 +194,7 @@ fn sized_layout(schema: Arc<Schema>, origin: Origin, members: &[Member]) -> Resu
     let one_host = schema.ids(|resource| resource.kind == Kind::String).len() * strings::words_for(MAX_TEXT_BYTES);
     let (capacity, string_words) = match origin {
         Origin::Import => (members.len(), needed),
-        Origin::Live => ((2 * members.len()).clamp(SMALLEST_LIVE_CAPACITY, layout::MAX_HOSTS), 2 * needed + one_host),
+        Origin::Live => ((2 * members.len()).clamp(SMALLEST_LIVE_CAPACITY, MAX_HOSTS), 2 * needed + one_host),
     };
     Ok(Layout::new(schema, origin, capacity, string_words.min(layout::MAX_STRING_WORDS)))
 }

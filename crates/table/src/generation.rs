@@ -224,7 +224,7 @@ fn read_layout(names: &Namespace, segment: &Segment) -> Result<Layout, Error> {
         let origin = *[Origin::Live, Origin::Import].get(words[info::ORIGIN].load() as usize)?;
         let (capacity, string_words) =
             (words[info::CAPACITY].load() as usize, words[info::STRING_WORDS].load() as usize);
-        let is_in_range = capacity <= layout::MAX_HOSTS && string_words <= layout::MAX_STRING_WORDS;
+        let is_in_range = capacity <= model::MAX_HOSTS && string_words <= layout::MAX_STRING_WORDS;
         is_in_range.then(|| Layout::new(Arc::new(schema), origin, capacity, string_words))
     };
     read().ok_or_else(|| damaged(segment, "its resource definitions cannot be read"))

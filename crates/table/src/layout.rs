@@ -8,8 +8,6 @@ use crate::row::Rows;
 
 /// The version of everything in this file. Tables are a cache, so no other version is ever read.
 pub const LAYOUT_VERSION: u64 = 1;
-/// The most hosts that a cluster can have.
-pub const MAX_HOSTS: usize = 1_000_000;
 pub const MAX_STRING_WORDS: usize = 1 << Listing::NAME_BITS;
 pub const MAGIC: u64 = u64::from_le_bytes(*b"LOADSTON");
 

@@ -24,7 +24,7 @@ pub use check::check;
 pub use clock::Moment;
 pub use directory::{SegmentInfo, Survey, import, remove, survey, writers};
 pub use generation::Member;
-pub use layout::{LAYOUT_VERSION, MAX_HOSTS, Origin};
+pub use layout::{LAYOUT_VERSION, Origin};
 pub use load::Load;
 use model::HostName;
 pub use reader::{MISSED_REPORTS, Reader};
@@ -64,7 +64,7 @@ pub enum Error {
     #[error("host `{0}` has not joined through this writer")]
     NotJoined(HostName),
     /// The limit on hosts.
-    #[error("a cluster has at most {MAX_HOSTS} hosts")]
+    #[error("a cluster has at most {} hosts", model::MAX_HOSTS)]
     TooManyHosts,
     /// The limits on strings.
     #[error("a string value has at most {} bytes, and a cluster's strings 1 GB together", model::MAX_TEXT_BYTES)]

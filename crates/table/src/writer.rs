@@ -12,7 +12,7 @@ use model::{Host, HostName, Schema};
 use shm::{FileId, Lock, Namespace, Presence, WritableSegment, WritableWord};
 
 use crate::{
-    Error, Load, MAX_HOSTS, Moment, Origin,
+    Error, Load, Moment, Origin,
     check::verified_members,
     directory::{self, WRITER},
     edit::{Editor, Refusal},
@@ -266,7 +266,9 @@ fn successor(names: &Namespace, tables: &Generation<WritableSegment>, plan: Opti
     let schema = plan.map_or(&tables.layout.schema, |plan| plan.schema);
     let members = match (salvage(tables, schema), plan) {
         (members, Some(plan)) => (plan.rearrange)(members)?,
-        (members, None) if members.len() == MAX_HOSTS && tables.is_published() => return Err(Error::TooManyHosts),
+        (members, None) if members.len() == model::MAX_HOSTS && tables.is_published() => {
+            return Err(Error::TooManyHosts);
+        }
         (members, None) => members,
     };
     directory::replace(&claim, names, schema.clone(), Origin::Live, &members)

@@ -13,15 +13,12 @@ use model::{
 use super::{
     AgentSettings, MasterSettings, Site,
     cluster_file::{self, ClusterFile},
-    expand_ranges,
+    expand_ranges, reported_value,
     resource_map::instance_of,
     sections,
     settings::HONOURED,
 };
-use crate::{Error, inventory::cells};
-
-/// A host that has no place on the network is not at its origin.
-const COORDINATES: [&str; 3] = ["coord_x", "coord_y", "coord_z"];
+use crate::Error;
 
 /// A cluster's configuration, checked.
 #[derive(Debug)]
@@ -43,16 +40,6 @@ pub struct Farm {
     cluster: ClusterFile,
     /// lsb.hosts' MXJ by host, model, type or `default`, in lower case. Nothing stands for one slot per CPU.
     slot_limits: AHashMap<String, Option<u32>>,
-}
-
-/// A resource's value as a file or an ELIM spells it.
-pub fn reported_value(resource: &Resource, text: &str) -> Result<Value, String> {
-    let value = match resource.kind {
-        Kind::Number if text.contains(',') => Err("is not a number".into()),
-        Kind::String if text != "-" && text.len() <= model::MAX_TEXT_BYTES => Ok(text.into()),
-        kind => cells::value(text, kind, cells::DecimalMark::Point),
-    };
-    value.map_err(|fault| format!("`{}` is `{text:.80}`, which {fault}", resource.name))
 }
 
 impl Farm {
@@ -102,6 +89,7 @@ impl Farm {
     /// says what was wrong with any of its own.
     pub fn static_values(&self, name: &HostName, own: &[(Text, Text)]) -> (Host, Vec<String>) {
         let (schema, mut host, mut faults) = (&*self.schema, Host::new(name.clone()), Vec::new());
+        // A host that has no place on the network is not at its origin.
         let reads_as_zero = |resource: &Resource| {
             resource.kind == Kind::Number && !resource.dynamic && !COORDINATES.contains(&resource.name.as_str())
         };

@@ -12,17 +12,19 @@ mod resource_map;
 mod sections;
 mod settings;
 mod shared;
+mod value;
 
 use std::path::{Path, PathBuf};
 
 pub use batch::{Batch, parameters_of};
 pub use conf::Conf;
-pub use farm::{Farm, reported_value};
+pub use farm::Farm;
 pub use host_names::expand_ranges;
-use model::{HostName, Kind, Schema};
+use model::{HostName, Schema};
 pub use name_list::name_list;
 pub(crate) use name_list::run_time;
 pub use settings::{AgentSettings, MasterSettings, SchedulerSettings};
+pub use value::reported_value;
 
 use crate::{Error, TextFile};
 
@@ -100,12 +102,6 @@ impl Site {
 /// A file that cannot be looked at counts as there, so that reading it gives the reason.
 fn read_if_there(path: &Path) -> Result<Option<TextFile>, Error> {
     path.try_exists().unwrap_or(true).then(|| TextFile::read(path)).transpose()
-}
-
-/// LSF's word for a kind of resource.
-pub(crate) fn resource_kind(word: &str) -> Option<Kind> {
-    let kinds = [("Boolean", Kind::Boolean), ("Numeric", Kind::Number), ("String", Kind::String)];
-    kinds.into_iter().find(|(spelling, _)| spelling.eq_ignore_ascii_case(word)).map(|(_, kind)| kind)
 }
 
 /// LSF's words for yes and no.

@@ -3,7 +3,6 @@
 use model::{Better, HostModel, Kind, Resource, Schema};
 
 use super::{
-    resource_kind,
     sections::{self, Row},
     yes_or_no,
 };
@@ -60,7 +59,9 @@ fn model(row: &Row) -> Result<HostModel, Error> {
 }
 
 fn resource(row: &Row) -> Result<Resource, Error> {
-    let kind = row.parsed("TYPE", "Boolean, Numeric or String", resource_kind)?.unwrap_or(Kind::Boolean);
+    let kind = row
+        .parsed("TYPE", "Boolean, Numeric or String", crate::inventory::cells::resource_kind)?
+        .unwrap_or(Kind::Boolean);
     let mut resource = Resource::new(row.required("RESOURCENAME")?, kind);
     resource.description = row.get("DESCRIPTION").unwrap_or_default().into();
     let interval = row.parsed("INTERVAL", "a number of seconds", |cell| cell.parse().ok())?;

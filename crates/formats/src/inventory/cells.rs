@@ -113,3 +113,9 @@ fn readings(cell: &str) -> [Option<f64>; 2] {
         Some(plain.parse::<f64>().ok()? * scale).filter(|number| number.is_finite())
     })
 }
+
+/// LSF's word for a kind of resource.
+pub fn resource_kind(word: &str) -> Option<Kind> {
+    let kinds = [("Boolean", Kind::Boolean), ("Numeric", Kind::Number), ("String", Kind::String)];
+    kinds.into_iter().find(|(spelling, _)| spelling.eq_ignore_ascii_case(word)).map(|(_, kind)| kind)
+}

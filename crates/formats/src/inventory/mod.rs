@@ -9,7 +9,7 @@ mod saved_output;
 
 use csv::StringRecord;
 pub use export::write_csv;
-use model::{Host, ResourceId, Schema};
+use model::{Host, MAX_HOSTS, ResourceId, Schema};
 
 use crate::{Error, TextFile, text_file::Place};
 
@@ -62,6 +62,9 @@ pub fn read(files: &[TextFile], declared: Schema) -> Result<Inventory, Error> {
             Some(tables) => grids.extend(tables),
             None => grids.push(delimited::read(file)?),
         }
+    }
+    if let Some((grid, row)) = grids.iter().find_map(|grid| Some((grid, grid.rows.get(MAX_HOSTS)?))) {
+        return Err(grid.place(row).error(format!("a cluster has at most {MAX_HOSTS} hosts")));
     }
     let tables = columns::settle(grids, &mut schema)?;
     let (hosts, partial_hosts) = join::hosts(&tables, &mut schema)?;

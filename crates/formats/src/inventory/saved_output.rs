@@ -70,7 +70,7 @@ fn resources<'a>(rows: impl Iterator<Item = (Place, &'a str)>, schema: &mut Sche
         let mut words = text.split_whitespace();
         let (name, kind, order) = (words.next().unwrap_or_default(), words.next(), words.next());
         let kind = kind
-            .and_then(crate::config::resource_kind)
+            .and_then(super::cells::resource_kind)
             .ok_or_else(|| place.error("expected a name, then Numeric, Boolean or String"))?;
         if !seen.insert(name) {
             return Err(

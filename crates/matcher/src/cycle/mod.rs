@@ -11,7 +11,6 @@ mod tile;
 
 use std::sync::Arc;
 
-use fearless_simd::Level;
 use model::{HostIndex, ResourceId, Roster, Snapshot};
 use workers::Workers;
 
@@ -19,43 +18,13 @@ pub use cursor::{Cursor, Spent};
 pub(crate) use ranking::sortable;
 pub use stats::{PatternUse, Phase};
 
-use crate::{BucketId, Buckets, plan::Plan, source::Strip};
+use crate::{BucketId, Buckets, Options, plan::Plan, source::Strip};
 use answers::Answers;
 use lists::Lists;
 use ranking::Rankings;
 use sheets::Sheets;
 use stats::Clocks;
 use tile::{Tile, View};
-
-/// How a [`Matcher`] works. Only `order_cutoff` can change an answer; the last three are there to be measured.
-#[derive(Clone, Copy, Debug)]
-pub struct Options {
-    /// How many of each bucket's best hosts are found during the cycle. A [`Cursor`] finds the rest on demand.
-    pub head: usize,
-    /// Drop every order key after one whose values are nearly all different.
-    pub order_cutoff: bool,
-    /// The vector instructions to use.
-    pub vector_width: Level,
-    /// Evaluate terms that many buckets share once.
-    pub share_patterns: bool,
-    /// Apply a bucket's terms fewest hosts first, and stop when no host is left.
-    pub fewest_hosts_first: bool,
-    /// Read a key only where those before it tie, and rank no more hosts than a rare order needs.
-    pub short_circuit_sort: bool,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Options {
-            head: 16,
-            order_cutoff: false,
-            vector_width: Level::new(),
-            share_patterns: true,
-            fewest_hosts_first: true,
-            short_circuit_sort: true,
-        }
-    }
-}
 
 /// Answers a fixed set of buckets against one snapshot after another.
 #[derive(Debug)]

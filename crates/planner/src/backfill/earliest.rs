@@ -4,12 +4,13 @@ use itertools::Itertools;
 use model::{HostSet, JobId};
 
 use super::{
-    Applicant, Backfill, Ceilings, Scene,
+    Applicant, Backfill, Scene,
     promises::{Promise, Proof},
     sweep::{Outlook, Sweep},
 };
 use crate::{
     BucketId,
+    ceilings::Ceilings,
     place::{Miss, place},
 };
 

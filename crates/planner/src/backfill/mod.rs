@@ -8,7 +8,6 @@
 mod budget;
 mod depth;
 mod earliest;
-mod marks;
 mod promises;
 mod sweep;
 mod timeline;
@@ -16,14 +15,12 @@ mod timeline;
 use ahash::AHashMap;
 use indexmap::IndexMap;
 use itertools::Itertools;
-pub use marks::Ceilings;
 use model::{HostIndex, JobId};
 use smallvec::SmallVec;
 
 use self::{
     budget::Budget,
     depth::Depths,
-    marks::{Marks, Window},
     promises::{Promise, Proof},
     timeline::{Stay, Timeline},
 };
@@ -31,13 +28,13 @@ use crate::{
     BucketId, Rules, Running,
     candidates::Candidates,
     catalogue::Catalogue,
+    ceilings::{Ceilings, Marks, UNKNOWN, Window},
     place::{Miss, place, place_again},
+    share::Shares,
     sieve::Sieve,
-    world::{Shares, World},
+    world::World,
 };
 
-/// Times from here on are not known. Jobs with no limit end then, in the order in which they started.
-pub const UNKNOWN: u64 = 1 << 60;
 /// The placements on promised hosts that are tried for one job.
 const MOST_TRIES: usize = 4;
 

@@ -5,18 +5,19 @@ use model::{HostIndex, JobId};
 use smallvec::SmallVec;
 
 use super::{
-    Applicant, Backfill, Ceilings, Scene,
+    Applicant, Backfill, Scene,
     depth::Concern,
-    marks::{Mark, Marks, Window},
     timeline::{Stay, Timeline},
 };
 use crate::{
     amount::Amount,
     bucket::Bucket,
     catalogue::Catalogue,
+    ceilings::{Ceilings, Mark, Marks, Window},
     common::Account,
     place::place_again,
-    world::{Shares, World},
+    share::Shares,
+    world::World,
 };
 
 /// The longest that the timeline goes by old load.

@@ -11,15 +11,12 @@ use std::{
 use itertools::Itertools;
 use model::{HostIndex, HostSet};
 
-use super::{
-    Applicant, Ceilings, Scene, UNKNOWN,
-    marks::{Marks, Window},
-    timeline::Timeline,
-};
+use super::{Applicant, Scene, timeline::Timeline};
 use crate::{
     bucket::Bucket,
     candidates::Candidates,
-    world::{Share, Shares},
+    ceilings::{Ceilings, Marks, UNKNOWN, Window},
+    share::{Share, Shares},
 };
 
 /// One host, for one of the job's parts.

@@ -7,12 +7,14 @@ use std::collections::BTreeMap;
 
 use model::{HostIndex, JobId};
 
-use super::{Scene, UNKNOWN, marks::Window};
+use super::Scene;
 use crate::{
     BucketId,
     bucket::Bucket,
     catalogue::Catalogue,
-    world::{Share, Shares, World},
+    ceilings::{UNKNOWN, Window},
+    share::{Share, Shares},
+    world::World,
 };
 
 /// A time, whether a job starts then rather than ends, and the job. Ends come first.

@@ -17,11 +17,12 @@ use resreq::span::Spread;
 
 use self::quotas::even_shares;
 use crate::{
-    backfill::Ceilings,
     bounds::Groups,
     bucket::{Bucket, Way},
     candidates::Candidates,
-    world::{Share, Shares, World},
+    ceilings::Ceilings,
+    share::{Share, Shares},
+    world::World,
 };
 
 /// Why a job has no placement.

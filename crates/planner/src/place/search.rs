@@ -14,7 +14,7 @@ use super::{
     Placer,
     flow::{Demand, share_out},
 };
-use crate::{bounds::Part, bucket::Way, world::Share};
+use crate::{bounds::Part, bucket::Way, share::Share};
 
 /// The looks at a host that one job is allowed: so many, and so many more for each of its candidates.
 pub const STEPS: (i64, i64) = (500_000, 16);

@@ -13,7 +13,7 @@ use super::{
     Placer,
     quotas::{balanced_quotas, greedy_quotas},
 };
-use crate::{candidates::Candidates, world::Share};
+use crate::{candidates::Candidates, share::Share};
 
 impl Placer<'_> {
     pub(super) fn compute_units(&mut self, kind: usize, wanted: &ComputeUnits, hosts: &[HostIndex]) -> bool {

@@ -13,12 +13,41 @@ use std::fmt;
 use itertools::Itertools;
 use model::Text;
 
+use self::{
+    affinity::Affinity, compute_units::ComputeUnits, order::Order, residency::Residency, shape::Shape, span::Span,
+    usage::Usage,
+};
 use crate::{
-    Condition, Context, Simple,
+    Condition, Context,
     diagnostic::Fault,
     scanner::{Parsed, Scanner, Token},
     select,
 };
+
+/// The sections of a simple requirement. Those that were not given are missing or empty.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Simple {
+    /// Which hosts will do.
+    pub select: Option<Condition>,
+    /// Which are best.
+    pub order: Option<Order>,
+    /// What to reserve.
+    pub usage: Option<Usage>,
+    /// How to spread the slots.
+    pub span: Option<Span>,
+    /// The resources on which the hosts must agree.
+    pub same: Vec<Text>,
+    /// How to use compute units.
+    pub compute_units: Option<ComputeUnits>,
+    /// How to bind tasks to processors.
+    pub affinity: Option<Affinity>,
+    /// What the host's other jobs must agree with.
+    pub resident: Option<Residency>,
+    /// What a host had better have held last.
+    pub prefer: Option<Residency>,
+    /// The shape of the hosts on the network.
+    pub shape: Option<Shape>,
+}
 
 /// Where a simple requirement stands, which limits what it may hold.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,8 +1,10 @@
 //! A select as a typed tree.
 
-use std::{cmp::Ordering, hash::Hash};
+use std::cmp::Ordering;
 
 use model::{Kind, Text};
+
+use crate::Number;
 
 /// Something that is true, false or unknown of each host. Negation has been pushed into the leaves, so a host passes
 /// `All` exactly when it passes each member, and `Any` when it passes one.
@@ -77,33 +79,6 @@ pub enum Quantity {
     Chain(Box<Quantity>, Vec<(Arithmetic, Quantity)>),
     /// 1 where a condition is true and 0 where it is false.
     Truth(Box<Condition>),
-}
-
-/// A constant that a requirement can spell.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Number(f64);
-
-impl Number {
-    /// 0.
-    pub const ZERO: Number = Number(0.0);
-
-    /// The constant, unless `value` is NaN or beyond ±1e200.
-    pub fn new(value: f64) -> Option<Self> {
-        (value.abs() < 1e200).then_some(Number(value + 0.0))
-    }
-
-    /// Its value.
-    pub fn get(self) -> f64 {
-        self.0
-    }
-}
-
-impl Eq for Number {}
-
-impl Hash for Number {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self.0.to_bits().hash(state);
-    }
 }
 
 /// An operation on two numbers.

@@ -34,6 +34,6 @@ impl Reader<'_> {
             .get_mut(unit_type)
             .ok_or_else(|| format!("COMPUTE_UNIT_TYPES in lsb.params has no `{unit_type}`"))?;
         units.extend(row.get("NAME").map(Into::into));
-        add_group(&mut self.policy.host_groups, row, "NAME", "MEMBER")
+        add_group(&mut self.policy.host_groups, &mut self.grouped_hosts, row, ["NAME", "MEMBER"])
     }
 }

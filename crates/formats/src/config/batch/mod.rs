@@ -3,16 +3,19 @@
 //! What we do not know is named as not honoured, unless to ignore it could admit more users or more work. Then it is
 //! an error: of the queue if it is in one, and otherwise of the whole configuration.
 
+mod groups;
 mod hosts;
 mod limits;
 mod queues;
 
+use ahash::AHashSet;
 use itertools::Itertools;
 use model::{
     Schema, Text, Units,
-    policy::{Discipline, Gate, Groups, JobOrder, Lint, Policy, Queue, Scope, named},
+    policy::{Discipline, Gate, JobOrder, Lint, Policy, Queue, Scope, named},
 };
 
+use self::groups::add_group;
 use super::{
     Conf, Site, name_list, reported_value,
     sections::{self, Row, Section},
@@ -52,6 +55,9 @@ struct Reader<'a> {
     units: Units,
     policy: Policy,
     ignored: Vec<String>,
+    /// Every name that is in a group.
+    grouped_hosts: AHashSet<Text>,
+    grouped_users: AHashSet<Text>,
 }
 
 impl Batch {
@@ -59,7 +65,8 @@ impl Batch {
     pub fn read(site: &Site, schema: &Schema) -> Result<Self, Error> {
         let policy =
             Policy { clean_period: 24 * 3600, terminate_interval: 10, age_bound: 60 * 3600, ..Policy::default() };
-        let mut reader = Reader { schema, units: site.conf.units()?, policy, ignored: Vec::new() };
+        let (ignored, grouped_hosts, grouped_users) = Default::default();
+        let mut reader = Reader { schema, units: site.conf.units()?, policy, ignored, grouped_hosts, grouped_users };
         let lints = [("warn", Lint::Warn), ("reject", Lint::Reject), ("off", Lint::Off)];
         reader.policy.lint =
             site.conf.parsed("LSB_RESREQ_LINT", "warn, reject or off", |text| named(&lints, text))?.unwrap_or_default();
@@ -115,13 +122,23 @@ impl Reader<'_> {
         };
         match section.name.as_str() {
             "HOST" => each_row(Self::host_rule),
-            "HOSTGROUP" => {
-                each_row(|reader, row| add_group(&mut reader.policy.host_groups, row, "GROUP_NAME", "GROUP_MEMBER"))
-            }
+            "HOSTGROUP" => each_row(|reader, row| {
+                add_group(
+                    &mut reader.policy.host_groups,
+                    &mut reader.grouped_hosts,
+                    row,
+                    ["GROUP_NAME", "GROUP_MEMBER"],
+                )
+            }),
             "COMPUTEUNIT" => each_row(Self::compute_unit),
             "USERGROUP" => each_row(|reader, row| {
                 reader.ignored.extend(row.get("USER_SHARES").map(|_| "USER_SHARES (fair share)".into()));
-                add_group(&mut reader.policy.user_groups, row, "GROUP_NAME", "GROUP_MEMBER")
+                add_group(
+                    &mut reader.policy.user_groups,
+                    &mut reader.grouped_users,
+                    row,
+                    ["GROUP_NAME", "GROUP_MEMBER"],
+                )
             }),
             "RESERVATIONUSAGE" => each_row(Self::reservation_scope),
             "TOPOLOGY" => {
@@ -246,35 +263,4 @@ impl Reader<'_> {
         }
         Ok(true)
     }
-}
-
-/// Adds a group, which may name only those before it, so that none can hold itself.
-fn add_group(groups: &mut Groups, row: &Row, name_column: &str, members_column: &str) -> Result<(), String> {
-    const MOST_NESTED_NAMES: usize = 2_000_000;
-    fn weight(list: &model::policy::NameList, groups: &Groups, depth: usize) -> usize {
-        let nested = |item: &model::policy::ListItem| {
-            groups
-                .get(&item.name)
-                .map_or(1, |group| if depth == 0 { MOST_NESTED_NAMES } else { weight(group, groups, depth - 1) })
-        };
-        list.0
-            .iter()
-            .map(nested)
-            .try_fold(0, |sum, more| Some(sum + more).filter(|sum| *sum < MOST_NESTED_NAMES))
-            .unwrap_or(MOST_NESTED_NAMES)
-    }
-    let name = row.get(name_column).ok_or_else(|| format!("this row has no {name_column}"))?;
-    let members = name_list(row.get(members_column).unwrap_or("none"))?;
-    let is_named = |list: &model::policy::NameList| list.0.iter().any(|item| item.name == name);
-    if groups.contains_key(name)
-        || ["all", "others", "none"].contains(&name)
-        || groups.values().chain([&members]).any(is_named)
-    {
-        return Err(format!("`{name}` is already in use: a group is defined once, and before any group that holds it"));
-    }
-    if weight(&members, groups, 32) >= MOST_NESTED_NAMES {
-        return Err(format!("`{name}` nests more than 32 deep, or holds more than {MOST_NESTED_NAMES} names"));
-    }
-    groups.insert(name.into(), members);
-    Ok(())
 }

@@ -4,7 +4,8 @@ use std::cell::Cell;
 
 use model::{HostIndex, JobId};
 
-use super::UNKNOWN;
+/// Times from here on are not known. Jobs with no limit end then, in the order in which they started.
+pub const UNKNOWN: u64 = 1 << 60;
 
 /// A promise's claim on one host.
 #[derive(Clone, Copy)]
