@@ -1,6 +1,7 @@
 """Replays of public logs from the Parallel Workloads Archive. Give the folder that holds them."""
 
 import argparse
+import gzip
 import json
 import statistics
 import subprocess
@@ -33,6 +34,14 @@ def ten_times(log: Path) -> str:
     return "\n".join([line for line in lines if line.startswith(";")] + copies)
 
 
+def with_a_limit(line: str) -> str:
+    """A job that has no run limit gets its run time as one."""
+    job = line.split()
+    if line.startswith(";") or not job or int(job[8]) > 0:
+        return line
+    return " ".join([*job[:8], str(max(1, int(job[3]))), *job[9:]])
+
+
 def policies(folder: Path, kth: Path, atlas: Path) -> None:
     keys = "job_order depth mean_bounded_slowdown max_wait max_response"
     for log in (kth, atlas):
@@ -48,12 +57,16 @@ def policies(folder: Path, kth: Path, atlas: Path) -> None:
 
 
 def shapes(atlas: Path) -> None:
-    keys = "shape shape_choice jobs mean_wait utilization makespan_over_bound hosts_lost_to_slack shared_links io_hops"
-    choices = f"{TORUS} --shape convex:slack=25 --shape-choice best,first"
+    keys = "shape shape_choice depth jobs mean_wait utilization makespan_over_bound hosts_lost_to_slack shared_links io_hops"
+    choices = f"{TORUS} --shape convex:slack=25 --shape-choice best,first --depth 3,4,5"
     each = "none contiguous convex convex:slack=25 convex:slack=25:relax=60 convex:slack=100 convex:io=1:slack=100"
     kinds = f"{TORUS} --io-every 2x2x1 --shape {each.replace(' ', ' --shape ')}"
     for options in (choices, f"{kinds} --first 8000", f"{kinds} --first 1000 --at-once"):
         show(atlas, options, keys)
+    with tempfile.TemporaryDirectory() as scratch:
+        limited = Path(scratch, "limited.swf")
+        limited.write_text("\n".join(map(with_a_limit, gzip.decompress(atlas.read_bytes()).decode().splitlines())))
+        show(limited, choices, keys)
 
 
 def main() -> None:

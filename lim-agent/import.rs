@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use anyhow::Result;
 use cli::{Align::Left, Cluster, Output, Table, plural};
-use formats::{TextFile, inventory};
+use formats::{TextFile, config::Farm, inventory};
 use itertools::Itertools;
 use model::Resource;
 use serde_json::json;
@@ -21,15 +21,13 @@ pub struct Arguments {
 
 pub fn run(cluster: &Cluster, arguments: &Arguments) -> Result<()> {
     let files: Vec<_> = arguments.files.iter().map(|path| TextFile::read(path)).try_collect()?;
-    let inventory::Inventory { schema, hosts, columns, partial_hosts } = inventory::read(&files, cluster.declared())?;
+    let inventory::Inventory { mut schema, mut hosts, columns, partial_hosts } =
+        inventory::read(&files, cluster.declared())?;
     drop(files);
+    cluster.site.iter().try_for_each(|site| anyhow::Ok(Farm::read(site)?.add_pools(&mut schema, &mut hosts)?))?;
     let (schema, host_count) = (Arc::new(schema), hosts.len());
     table::import(&cluster.names, schema.clone(), hosts)?;
 
-    let farm = cluster.site.as_ref().and_then(|site| formats::config::Farm::read(site).ok());
-    for pool in farm.iter().flat_map(|farm| farm.schema.site_resources()).filter(|resource| resource.shared) {
-        cli::warn(format!("an import has no pools: `{}` is not shared, and each host has only its own", pool.name));
-    }
     Output::with(arguments.json, |out| {
         let mut table = Table::new([("COLUMN", Left), ("KIND", Left)]);
         for resource in columns.iter().map(|&id| &schema[id]) {

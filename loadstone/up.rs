@@ -99,8 +99,9 @@ fn takes_jobs(cluster: &Cluster) -> Result<bool> {
 /// What is in /dev/shm stays for as long as a job may need it.
 fn clear_up(cluster: &Cluster) -> Result<()> {
     let site = cluster.site.as_ref().context("no configuration")?;
-    let records = store::Records::open(&SchedulerSettings::of(site)?.store_folder(site, cluster.names.cluster()))?;
-    match records.numbers(&Filter::default(), 0)?.len() {
+    // Opened for writing, since a scheduler that was stopped at once has not made it.
+    let store = store::Store::open(&SchedulerSettings::of(site)?.store_folder(site, cluster.names.cluster()))?;
+    match store.records.numbers(&Filter::default(), 0)?.len() {
         0 => _ = table::remove(&cluster.names)?,
         count => eprintln!(
             "{} not finished. Running jobs go on, and the next `loadstone up` takes them over.",

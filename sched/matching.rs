@@ -1,6 +1,6 @@
 //! `sched match`
 
-use std::{cell::OnceCell, io::Write, path::PathBuf, time::Instant};
+use std::{borrow::Cow, cell::OnceCell, io::Write, path::PathBuf, time::Instant};
 
 use anyhow::Result;
 use cli::{Cluster, Output, Reported};
@@ -49,7 +49,7 @@ struct Request {
 
 pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result<()> {
     let file = TextFile::read(&arguments.file)?;
-    let lines: Vec<_> = file.content_lines().collect();
+    let lines: Vec<_> = file.entries().collect();
     let mut reader = Reader::open(&cluster.names)?;
     let workers = arguments.trial.workers(reader.snapshot().host_count(), lines.len())?;
     let mut stats = CycleStats::new(workers.threads());
@@ -82,7 +82,7 @@ pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result
 fn prepare(
     cluster: &Cluster,
     arguments: &Arguments,
-    lines: &[(usize, &str)],
+    lines: &[(usize, Cow<str>)],
     snapshot: &Snapshot,
     workers: &Workers,
 ) -> Result<(Vec<Request>, Matcher)> {

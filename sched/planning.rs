@@ -59,7 +59,7 @@ impl Jobs {
 
 pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result<()> {
     let (file, mut reader, now) = (TextFile::read(&arguments.file)?, Reader::open(&cluster.names)?, cli::now());
-    let (texts, snapshot) = (file.content_lines().collect_vec(), reader.refresh()?);
+    let (texts, snapshot) = (file.entries().collect_vec(), reader.refresh()?);
     let (rules, ignored) = cluster.rules(Some(snapshot))?;
     cli::warnings_about(&rules, &ignored).iter().for_each(warn);
     let [(discipline, order)] = arguments.policy.all(rules.policy().discipline)?[..] else {
@@ -105,7 +105,7 @@ pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result
             last.0.iter().rev().for_each(|&job| planner.requeue(job));
             let (start, snapshot) = (Instant::now(), reader.refresh_on(&workers)?);
             ensure!(snapshot.roster.schema == schema, "the cluster's resources changed meanwhile: run the plan again");
-            planner.observe(snapshot, Vec::new());
+            planner.observe(&*cluster.less_running_jobs(snapshot)?, Vec::new());
             last = (planner.cycle(now, &workers), start.elapsed());
         }
         Ok(last)

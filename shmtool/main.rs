@@ -79,7 +79,9 @@ fn run(cluster: &Cluster, command: Command, out: &mut Output) -> Result<()> {
         Command::Host { name } => hosts::show(cluster, &cluster.snapshot()?, &name, out),
         Command::Resources => resources::run(&cluster.snapshot()?, out),
         Command::Normalize(arguments) => normalize::run(cluster, &arguments, out),
-        Command::Explain(arguments) => explain::run(cluster, &cluster.snapshot()?, &arguments, out),
+        Command::Explain(arguments) => {
+            explain::run(cluster, &*cluster.less_running_jobs(&cluster.snapshot()?)?, &arguments, out)
+        }
         Command::Segments => segments::list(cluster, out),
         Command::Patterns => scheduler::patterns(&cluster.cycle()?, out),
         Command::Buckets => scheduler::buckets(&cluster.cycle()?, out),

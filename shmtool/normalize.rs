@@ -4,6 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use cli::{Cluster, Output, Reported};
+use model::Snapshot;
 use resreq::{Context, Diagnostic, Requirement};
 use serde_json::json;
 
@@ -24,7 +25,8 @@ pub struct Arguments {
 }
 
 pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result<()> {
-    let snapshot = match cluster.snapshot() {
+    let hostless = || Ok(Snapshot::of(cluster.schema()?, Vec::new()));
+    let snapshot = match if arguments.from.is_some() { cluster.snapshot() } else { hostless() } {
         Err(error) if arguments.from.is_none() && matches!(error.downcast_ref(), Some(table::Error::NoTables(_))) => {
             None
         }

@@ -2,9 +2,9 @@
 
 use std::{
     ffi::OsStr,
-    fs::{self, File, OpenOptions},
+    fs::{self, File},
     io::{Read, Write},
-    os::unix::{ffi::OsStrExt, fs::OpenOptionsExt, process::CommandExt},
+    os::unix::{ffi::OsStrExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -13,19 +13,25 @@ use anyhow::{Context, Result};
 use jobs::{Redirect, protocol::Launch};
 use model::JobId;
 use nix::{
-    fcntl::{AT_FDCWD, AtFlags, FcntlArg, OFlag, fcntl},
+    fcntl::{AT_FDCWD, AtFlags},
     sys::stat::{Mode, umask},
     unistd::{AccessFlags, faccessat},
 };
 use tempfile::TempPath;
 
-use super::{account::Account, environment, process, report};
+use super::{
+    account::Account,
+    environment,
+    files::{UnaskedOutput, open, output},
+    process, report,
+};
 
 /// A job's first process, and what lasts as long as the job.
 pub struct Launched {
     pub pid: u32,
     /// The output file, if it gets a report.
     pub report: Option<File>,
+    pub unasked: Option<UnaskedOutput>,
     _script: Option<TempPath>,
 }
 
@@ -39,7 +45,7 @@ pub fn launch(id: JobId, launch: &Launch, own: &Account) -> Result<Launched> {
         Path::new(&launch.submitted.folder).join(filled(spec.folder.as_deref().unwrap_or("."))).components().collect();
     umask(Mode::from_bits_truncate(launch.payload.umask));
 
-    let (mut command, report, script) = own.acting_for(other.as_ref(), || {
+    let (mut command, report, unasked, script) = own.acting_for(other.as_ref(), || {
         spec.folder
             .iter()
             .try_for_each(|_| fs::create_dir_all(&folder))
@@ -77,19 +83,22 @@ pub fn launch(id: JobId, launch: &Launch, own: &Account) -> Result<Launched> {
         let wants_report =
             environment.get(OsStr::new("LSB_JOB_REPORT_MAIL")).is_none_or(|value| !value.eq_ignore_ascii_case("n"));
         command.env_clear().envs(environment);
-        let copy = |file: Option<&(PathBuf, File)>| file.map(|(_, file)| file.try_clone()).transpose();
-        let mut report =
-            copy(out.as_ref().filter(|(_, file)| wants_report && file.metadata().is_ok_and(|found| found.is_file())))?;
+        let copy = |file: Option<&File>| file.map(File::try_clone).transpose();
+        let mut report = copy(
+            out.as_ref()
+                .map(|(_, file)| file)
+                .filter(|file| wants_report && file.metadata().is_ok_and(|found| found.is_file())),
+        )?;
         report
             .iter_mut()
             .try_for_each(|file| file.write_all(report::opening(id, launch, &folder).as_bytes()))
             .context("writing the output file")?;
         let stream = |file: Option<File>| file.map_or_else(Stdio::null, Stdio::from);
-        command
-            .stdin(stream(input))
-            .stdout(stream(copy(out.as_ref())?))
-            .stderr(stream(copy(errors.as_ref().or(out.as_ref()))?));
-        Ok((command, report, script))
+        let unasked = out.is_none().then(|| UnaskedOutput::open(id, &folder, own, other.as_ref())).transpose()?;
+        let out = out.as_ref().map(|(_, file)| file).or(unasked.as_ref().map(|unasked| &unasked.file));
+        let errors = errors.as_ref().map(|(_, file)| file).or(out);
+        command.stdin(stream(input)).stdout(stream(copy(out)?)).stderr(stream(copy(errors)?));
+        Ok((command, report, unasked, script))
     })?;
 
     match &other {
@@ -97,30 +106,7 @@ pub fn launch(id: JobId, launch: &Launch, own: &Account) -> Result<Launched> {
         None => _ = command.current_dir(&folder),
     }
     let child = command.process_group(0).spawn().with_context(|| command.get_program().display().to_string())?;
-    Ok(Launched { pid: child.id(), report, _script: script })
-}
-
-/// Opening must not wait, as it would for a pipe, or the job could not even be killed.
-fn open(path: &Path, options: &mut OpenOptions) -> Result<File> {
-    let file = options
-        .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
-        .open(path)
-        .with_context(|| path.display().to_string())?;
-    let flags = OFlag::from_bits_retain(fcntl(&file, FcntlArg::F_GETFL)?);
-    fcntl(&file, FcntlArg::F_SETFL(flags - OFlag::O_NONBLOCK))?;
-    Ok(file)
-}
-
-fn output(id: JobId, path: &Path, overwrites: bool, extension: &str) -> Result<(PathBuf, File)> {
-    let name = || if id.index() == 0 { id.to_string() } else { format!("{}.{}", id.number(), id.index()) };
-    let is_folder = path.as_os_str().as_bytes().ends_with(b"/") || path.is_dir();
-    let path = if is_folder { path.join(format!("{}.{extension}", name())) } else { path.into() };
-    path.parent().into_iter().try_for_each(fs::create_dir_all).with_context(|| path.display().to_string())?;
-    let file = open(&path, File::options().create(true).append(true))?;
-    if overwrites && file.metadata()?.is_file() {
-        file.set_len(0)?;
-    }
-    Ok((path, file))
+    Ok(Launched { pid: child.id(), report, unasked, _script: script })
 }
 
 fn is_unchanged(path: &Path, text: &[u8]) -> bool {

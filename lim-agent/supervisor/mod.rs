@@ -5,6 +5,7 @@
 
 mod account;
 mod environment;
+mod files;
 mod launch;
 mod process;
 mod report;

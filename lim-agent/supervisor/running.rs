@@ -112,6 +112,7 @@ impl Running {
         }
         let ending = Ending { elapsed: self.started.elapsed().as_millis().try_into().ok(), ..self.ending.clone() };
         self.launched.report.iter().for_each(|mut file| _ = file.write_all(report::closing(&ending).as_bytes()));
+        self.launched.unasked = None;
         Some(ending)
     }
 

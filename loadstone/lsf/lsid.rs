@@ -2,20 +2,15 @@
 
 use anyhow::{Result, bail};
 use cli::{Cluster, Output};
-use model::{Snapshot, builtin};
+use model::{Schema, builtin};
 
 /// With no master configured, the tables are kept on this host.
-fn master(snapshot: &Snapshot) -> Result<String> {
-    snapshot
-        .schema()
-        .about
-        .master
-        .as_ref()
-        .map_or_else(|| Ok(cli::this_host()?.to_string()), |name| Ok(name.to_string()))
+fn master(schema: &Schema) -> Result<String> {
+    schema.about.master.as_ref().map_or_else(|| Ok(cli::this_host()?.to_string()), |name| Ok(name.to_string()))
 }
 
 pub fn identify(cluster: &Cluster, out: &mut Output) -> Result<()> {
-    let master = master(&cluster.snapshot()?)?;
+    let master = master(&*cluster.schema()?)?;
     // Monitors count these lines, and look for "LSF" in them to choose a parser.
     let lines = [
         format!("Loadstone {}, a scheduler in the style of LSF", env!("CARGO_PKG_VERSION")),
@@ -47,7 +42,7 @@ impl Clusters {
         if let Some(other) = self.name.as_ref().filter(|other| *other != name) {
             bail!("{other}: no such cluster");
         }
-        let (master, about) = (master(snapshot)?, &snapshot.schema().about);
+        let (master, about) = (master(snapshot.schema())?, &snapshot.schema().about);
         let is_down = snapshot
             .roster
             .find(&master)

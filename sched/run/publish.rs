@@ -128,7 +128,8 @@ fn board_of(book: &Book, started: Millis, totals: Totals) -> Board {
             running: u64::from(host.used).saturating_sub(suspended),
             suspended,
         };
-        let reserved = host.reserved.iter().map(|&(id, amount)| (snapshot.schema()[id].name.clone(), amount)).collect();
+        let named = |id, amount| (snapshot.schema()[id].name.clone(), amount);
+        let (reserved, left) = host.reserved.iter().map(|&(id, held, left)| (named(id, held), named(id, left))).unzip();
         Some(board::Host {
             name: name.as_str().into(),
             status,
@@ -136,6 +137,7 @@ fn board_of(book: &Book, started: Millis, totals: Totals) -> Board {
             slots_per_user: host.slots_per_user,
             taken,
             reserved,
+            left,
         })
     };
     let queue = |(name, queue): (&Text, &Result<model::policy::Queue, String>)| board::Queue {

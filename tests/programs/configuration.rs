@@ -169,3 +169,9 @@ fn a_host_with_only_its_own_key_makes_no_second_authority() {
     site.write("conf/tls/hosts/h1.pem", "");
     site.run(&["loadstone", "enroll", "h2"]).failed_with("run this on the master");
 }
+
+#[test]
+fn a_setting_may_be_exported_on_its_own_line() {
+    let site = Site::new("TOP=/opt; export TOP\nWORK=${TOP}/work", "");
+    assert!(site.run(&["loadstone", "lsadmin", "showconf", "lim"]).succeeded().out.contains("WORK = /opt/work\n"));
+}

@@ -323,3 +323,22 @@ fn a_job_is_not_said_to_wait_for_a_reservation_when_it_would_not_fit_anyway() {
     let outcomes = plan_with(&sandbox, &jobs, &[]);
     assert!(!outcomes[1].contains("Reserved") && outcomes[1].starts_with("busy"), "{outcomes:?}");
 }
+
+#[test]
+fn a_job_may_go_on_in_the_next_line_or_be_quoted_by_a_spreadsheet() {
+    let sandbox = Sandbox::with_hosts(FARM);
+    sandbox.write("jobs", "-n 2 \\\r\n  -m b1 true\r\n\"-n 3 -R \"\"rack == b\"\" true\"\r\n\"echo a; echo b\"\r\n");
+    let records = sandbox.json(&["sched", "plan", "jobs"]);
+    let placed = records.iter().map(|record| json!([record["line"], record["hosts"]])).collect_vec();
+    assert_eq!(placed, [json!([1, {"b1": 2}]), json!([3, {"b1": 2, "b2": 1}]), json!([4, {"a1": 1}])]);
+}
+
+#[test]
+fn an_import_has_the_pools_of_the_configuration() {
+    let site =
+        Site::new("", "Begin ResourceMap\nRESOURCENAME LOCATION\nseats (3@[a1 a2])\nlic [all]\nEnd ResourceMap\n");
+    site.import("host,ncpus,lic\na1,4,1\na2,4,1\nb1,4,1\n").succeeded();
+    let jobs = ["-R rusage[seats=2]", "-R rusage[seats=2]", "-R rusage[lic=1]", "-R rusage[lic=1]"];
+    let outcomes = plan_with(&site, &jobs, &["--policy", "first-fit"]);
+    assert_eq!(outcomes.iter().map(|outcome| outcome.starts_with("busy")).collect_vec(), [false, true, false, true]);
+}

@@ -6,6 +6,7 @@ mod describe;
 mod exit;
 mod machine;
 mod manual;
+mod occupancy;
 mod output;
 mod scheduler;
 mod socket;

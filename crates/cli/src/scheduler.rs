@@ -27,6 +27,18 @@ const PATIENCE: Duration = Duration::from_secs(60);
 #[error("{0}")]
 pub struct InDoubt(pub String);
 
+/// Gives the first reply, and the stream on which any others will come.
+fn exchange<T: DeserializeOwned>(
+    stream: UnixStream,
+    request: &Request,
+    timeout: Option<Duration>,
+) -> io::Result<(Result<T, String>, BufReader<UnixStream>)> {
+    stream.set_read_timeout(timeout).and(stream.set_write_timeout(timeout))?;
+    frames::send(&stream, request)?;
+    let mut stream = BufReader::new(stream);
+    Ok((frames::receive(&mut stream)?, stream))
+}
+
 impl Cluster {
     /// Sends a request and gives the answer. It is sent again if the scheduler goes away before it answers.
     pub fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
@@ -53,6 +65,19 @@ impl Cluster {
         self.posted(&Request::Board)
     }
 
+    /// The same if a scheduler is there, with no waiting for one.
+    pub(crate) fn board_if_any(&self) -> Result<Option<Board>> {
+        match self.connect().map(|stream| exchange(stream, &Request::Board, Some(PATIENCE))) {
+            Some(Ok((board, _))) => board.map(Some).map_err(Error::msg),
+            Some(Err(cause)) if cause.kind() == io::ErrorKind::WouldBlock => bail!("the scheduler does not answer"),
+            _ => Ok(None),
+        }
+    }
+
+    fn connect(&self) -> Option<UnixStream> {
+        self.names.connect(SCHEDULER_SOCKET).or_else(|| self.names.connect(TUNNEL_SOCKET))
+    }
+
     /// The last whole cycle.
     pub fn cycle(&self) -> Result<Cycle> {
         self.posted(&Request::Cycle)
@@ -70,16 +95,9 @@ impl Cluster {
         let (patience, is_endless) = (tries.map_or(PATIENCE, Duration::from_secs), matches!(request, Request::Wait(_)));
         let (start, mut has_said, mut was_sent) = (Instant::now(), false, false);
         loop {
-            let stream = self.names.connect(SCHEDULER_SOCKET).or_else(|| self.names.connect(TUNNEL_SOCKET));
-            let exchange = |stream: UnixStream| -> io::Result<(Result<T, String>, _)> {
-                let timeout = (!is_endless).then_some(patience.max(Duration::from_secs(5)));
-                stream.set_read_timeout(timeout).and(stream.set_write_timeout(timeout))?;
-                frames::send(&stream, request)?;
-                let mut stream = BufReader::new(stream);
-                Ok((frames::receive(&mut stream)?, stream))
-            };
+            let (stream, timeout) = (self.connect(), (!is_endless).then_some(patience.max(Duration::from_secs(5))));
             was_sent |= stream.is_some();
-            match stream.map(exchange) {
+            match stream.map(|stream| exchange(stream, request, timeout)) {
                 Some(Ok((reply, stream))) => return Ok((reply.map_err(Error::msg)?, stream)),
                 Some(Err(cause)) if cause.kind() == io::ErrorKind::InvalidData => {
                     bail!("talking to the scheduler: {cause}")

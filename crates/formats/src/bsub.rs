@@ -19,6 +19,8 @@ const WITH_VALUE: [&str; 21] = [
     "-nnodes", "-pack", "-cwd", "-env", "-gpu", "-We", "-oo", "-eo", "-J", "-q", "-P", "-n", "-R", "-m", "-W", "-M",
     "-o", "-e", "-i", "-G", "-w",
 ];
+/// What word processors make of a hyphen.
+const DASHES: [char; 4] = ['–', '—', '−', '‑'];
 const FLAGS: [&str; 3] = ["-x", "-H", "-K"];
 /// LSF's other options that could be taken for one of ours with its value joined on.
 const LOOK_ALIKES: [&str; 15] = [
@@ -79,9 +81,7 @@ impl Submission {
             if let Some(options) = directive(line) {
                 let added = split(options).and_then(|words| submission.add_words(words, units));
                 let stray = submission.command.first().map(|word| {
-                    format!(
-                        "`{word}` is not an option: one starts with a plain `-`, and a value with blanks needs quotes"
-                    )
+                    format!("`{word}` is not an option: one starts with `-`, and a value with blanks needs quotes")
                 });
                 added.and(stray.map_or(Ok(()), Err)).map_err(|message| script.place(number).error(message))?;
             }
@@ -110,6 +110,9 @@ impl Submission {
                 joined => joined.into(),
             };
             self.set(option, &value, units).map_err(|expected| format!("{option} {value:.80}: {expected}"))?;
+        }
+        if let Some(word) = words.peek().filter(|word| word.starts_with(DASHES)) {
+            return Err(format!("`{word:.40}` is not an option: one starts with a plain `-`"));
         }
         self.command.extend(words);
         Ok(())
@@ -253,7 +256,7 @@ pub fn directive(line: &str) -> Option<&str> {
     let options = comment.trim_start().strip_prefix("BSUB")?;
     // `# BSUB options` is prose, but `#BSUB n 2` is a slip that must not pass for it.
     let is_meant = comment.starts_with("BSUB") && options.starts_with(char::is_whitespace);
-    (is_meant || options.trim_start().starts_with(['-', '–', '—'])).then_some(options)
+    (is_meant || options.trim_start().starts_with(|c| c == '-' || DASHES.contains(&c))).then_some(options)
 }
 
 #[cfg(test)]
@@ -297,6 +300,7 @@ mod tests {
             ("-mig 5", "-mig is not supported"),
             ("-n 4,2", "-n 4,2: give"),
             ("-q", "needs a value"),
+            ("–n 2 true", "starts with a plain `-`"),
             ("-J 'a", "never closed"),
             ("-J a[1-4000000000]", "at most"),
         ] {

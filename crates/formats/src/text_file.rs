@@ -1,10 +1,13 @@
 use std::{
+    borrow::Cow,
     fmt,
     fs::File,
     io::{self, Read},
     path::Path,
     sync::Arc,
 };
+
+use itertools::Itertools;
 
 /// The largest file that is read.
 const MAX_BYTES: u64 = 1 << 30;
@@ -86,6 +89,18 @@ fn bytes_of(path: &Path) -> Result<(Arc<str>, Vec<u8>), Error> {
     Ok((name, bytes?))
 }
 
+/// A command for the shell may be one quoted word, but not one that starts with an option or a section, or has doubled quotes.
+fn unquoted_cell(line: &str) -> Cow<'_, str> {
+    let inner = line.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    let is_cell = |inner: &&str| {
+        (inner.starts_with('-')
+            || inner.contains("\"\"")
+            || inner.split_once('[').is_some_and(|(name, _)| name == "select" || name == "rusage"))
+            && !inner.replace("\"\"", "").contains('"')
+    };
+    inner.filter(is_cell).map_or(line.into(), |inner| inner.replace("\"\"", "\"").into())
+}
+
 impl TextFile {
     /// Reads a file, or standard input if it is called `-`.
     pub fn read(path: &Path) -> Result<Self, Error> {
@@ -122,8 +137,19 @@ impl TextFile {
         TextFile { name: name.into(), text }
     }
 
+    /// The entries of a file that has one on each line, with their line numbers. A line that ends in `\` goes on in the
+    /// next, and the quotes that a spreadsheet puts around a whole line are taken off.
+    pub fn entries(&self) -> impl Iterator<Item = (usize, Cow<'_, str>)> {
+        let is_continued = |line: &str| (line.len() - line.trim_end_matches('\\').len()) % 2 == 1;
+        let lines = self.content_lines().map(|(number, line)| (number, unquoted_cell(line)));
+        lines.coalesce(move |(first, line), (number, next)| match is_continued(&line) {
+            true => Ok((first, format!("{}{next}", &line[..line.len() - 1]).into())),
+            false => Err(((first, line), (number, next))),
+        })
+    }
+
     /// Each line that is neither blank nor a `#` comment, with its number.
-    pub fn content_lines(&self) -> impl Iterator<Item = (usize, &str)> {
+    pub(crate) fn content_lines(&self) -> impl Iterator<Item = (usize, &str)> {
         (1..).zip(self.text.lines()).filter(|(_, line)| line.trim_start().starts_with(|c| c != '#'))
     }
 

@@ -18,7 +18,7 @@ pub enum Column {
 
 /// The part of a cluster that changes only when a host joins or leaves, or the configuration changes. Whatever is
 /// derived from a roster holds for as long as snapshots share that roster.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Roster {
     /// The resources.
     pub schema: Arc<Schema>,

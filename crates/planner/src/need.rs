@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use itertools::Itertools;
 use matcher::{HostTest, Term};
 use model::{Better, ResourceId, Schema, Text, builtin, policy::Scope, reason::Reason};
-use resreq::{Comparison, Condition, Literal, Quantity, Simple, span::Spread, usage::Reservation};
+use resreq::{Comparison, Condition, Literal, Quantity, Simple, order::Order, span::Spread, usage::Reservation};
 use smallvec::SmallVec;
 
 use crate::{
@@ -129,7 +129,11 @@ pub fn compile(
     let choices: SmallVec<_> = choices.collect::<Result<_, String>>()?;
     let [resident, prefer] = [&part.resident, &part.prefer].map(|labels| labels.clone().unwrap_or_default().0);
     let (order, choices) = (
-        part.order.clone().unwrap_or_else(|| rules.default_order.clone()),
+        // A shape is chosen by where its hosts lie, so ranking them would be wasted.
+        (part.shape.is_some() && same.is_empty())
+            .then(Order::default)
+            .or_else(|| part.order.clone())
+            .unwrap_or_else(|| rules.default_order.clone()),
         if choices.is_empty() { [SmallVec::new()].into() } else { choices },
     );
     Ok(Need {

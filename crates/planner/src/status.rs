@@ -18,8 +18,8 @@ pub struct HostStatus<'a> {
     pub slots_per_user: Option<u32>,
     /// Whether an exclusive job has it.
     pub is_locked: bool,
-    /// What is reserved on it, or in a pool that it shares.
-    pub reserved: Vec<(ResourceId, f64)>,
+    /// What is reserved on it, or in a pool that it shares, and what that leaves.
+    pub reserved: Vec<(ResourceId, f64, f64)>,
 }
 
 impl Planner {
@@ -31,14 +31,15 @@ impl Planner {
     /// What the ledger holds of one of the snapshot's hosts.
     pub fn host_status(&self, host: HostIndex) -> HostStatus<'_> {
         let (world, state) = (&self.world, self.world.hosts[host.index()]);
-        let reserved = world.stocks.iter().flatten().map(|stock| (stock.resource, stock.held(host).get()));
+        let reserved =
+            world.stocks.iter().flatten().map(|stock| (stock.resource, stock.held(host).get(), stock.left(host)));
         HostStatus {
             closure: world.closures.get(&host),
             slots: state.slots,
             used: state.used,
             slots_per_user: world.farm.user_limits[host.index()],
             is_locked: state.locks > 0,
-            reserved: reserved.filter(|(_, amount)| *amount != 0.0).collect(),
+            reserved: reserved.filter(|(_, amount, _)| *amount != 0.0).collect(),
         }
     }
 

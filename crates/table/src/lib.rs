@@ -27,7 +27,7 @@ pub use generation::Member;
 pub use layout::{LAYOUT_VERSION, Origin};
 pub use load::Load;
 use model::HostName;
-pub use reader::{MISSED_REPORTS, Reader};
+pub use reader::{MISSED_REPORTS, Reader, schema};
 pub use writer::Writer;
 
 /// What can go wrong with the tables.

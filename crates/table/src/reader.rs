@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use ahash::AHashMap;
-use model::{Column, Dictionary, HostIndex, ResourceId, Roster, Snapshot, bookkeeping::Note, builtin, cell};
+use model::{Column, Dictionary, HostIndex, ResourceId, Roster, Schema, Snapshot, bookkeeping::Note, builtin, cell};
 use shm::{Namespace, Segment, Word};
 use workers::Workers;
 
@@ -37,6 +37,11 @@ struct Place {
     slot: usize,
     /// The age in nanoseconds beyond which its values are no longer believed.
     patience: u64,
+}
+
+/// A cluster's resources, without a look at its hosts.
+pub fn schema(names: &Namespace) -> Result<Arc<Schema>, Error> {
+    Ok(open_current(names)?.layout.schema.clone())
 }
 
 impl Reader {

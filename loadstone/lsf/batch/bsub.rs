@@ -186,12 +186,12 @@ fn pack(cluster: &Cluster, path: &Path, out: &mut Output) -> Result<()> {
         Ok(Spec { command: shell_line(&submission.command), ..submission.spec })
     };
     let (file, mut outcome, mut printed) = (TextFile::read(path)?, Ok(()), Ok(()));
-    for lines in &file.content_lines().chunks(PACK_ROUND) {
+    for lines in &file.entries().chunks(PACK_ROUND) {
         let (mut places, mut specs) = (Vec::new(), Vec::new());
         let mut refuse =
             |line: usize, reason: &str| outcome = Err(not_submitted(&format!("{}:{line}: ", file.name), reason));
         for (line, text) in lines {
-            match read(text) {
+            match read(&text) {
                 Ok(spec) => {
                     places.push((line, spec.request.queues.is_empty()));
                     specs.push(spec);

@@ -115,3 +115,14 @@ fn the_scheduler_shows_its_buckets_patterns_and_counts() {
             .any(|metric| metric["name"] == "Jobs submitted" && metric["total"] == 40.0)
     );
 }
+
+#[test]
+fn a_plan_and_an_explanation_leave_out_what_running_jobs_have() {
+    let farm = Farm::new();
+    let most = farm.record("m").unwrap()["values"]["mem"].as_f64().unwrap() * 0.6;
+    farm.await_fields("stat", &farm.submit(&format!("-R rusage[mem={most}] '{UNTIL_GO}'")), "RUN");
+    farm.write("jobs", format!("-n 2 -W 1 a\n-R rusage[mem={most}] b\nc\n"));
+    let plan = farm.json(&["sched", "plan", "jobs", "--policy", "first-fit"]);
+    assert_eq!(Vec::from_iter(plan.iter().map(|job| job["hosts"].is_object())), [false, false, true]);
+    assert_eq!(farm.json(&["shmtool", "explain", "slots == 1"])[0]["matching"], 1);
+}

@@ -111,3 +111,12 @@ fn limits_end_a_job_and_its_use_is_reported() {
     farm.write("go", "");
     farm.await_fields("stat", &within, "DONE");
 }
+
+#[test]
+fn output_that_was_given_no_file_is_kept_and_silence_leaves_none() {
+    let farm = Farm::new();
+    farm.out("bsub -K -J 'a[7]' 'echo said; echo warned >&2'");
+    farm.out("bsub -K true");
+    assert_eq!(farm.read("lsf-1.7.out"), "said\nwarned\n");
+    assert!(!farm.folder.path().join("lsf-2.out").exists());
+}

@@ -17,7 +17,10 @@ pub struct Conf {
 impl Conf {
     pub(super) fn read(file: &TextFile) -> Result<Self, Error> {
         let mut conf = Conf::default();
-        for line in sections::lines(file)? {
+        for mut line in sections::lines(file)? {
+            // Shells read this file too: `NAME=value; export NAME`.
+            let exported = line.text.rsplit_once(';').filter(|(_, rest)| rest.trim_start().starts_with("export "));
+            line.text.truncate(exported.map_or(usize::MAX, |(setting, _)| setting.len()));
             if line.text.starts_with("export ") && !line.text.contains('=') {
                 continue;
             }

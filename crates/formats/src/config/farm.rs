@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use ahash::AHashMap;
 use itertools::Itertools;
 use model::{
-    Host, HostName, Kind, Resource, ResourceId, Schema, Text, Value,
+    Host, HostName, Kind, Resource, ResourceId, Schema, SchemaError, Text, Value,
     bookkeeping::{MAX_ELIMS, Note},
     builtin::{self, *},
 };
@@ -126,6 +126,22 @@ impl Farm {
         host.values.extend(Note::Unlisted.find(schema).map(|id| (id, Value::Flag(!self.lists(name)))));
         self.derive_speed_and_slots(&mut host);
         (host, faults)
+    }
+
+    /// Gives an inventory the pools of the `ResourceMap`, and their amounts where it has none of its own.
+    pub fn add_pools(&self, schema: &mut Schema, hosts: &mut [Host]) -> Result<(), SchemaError> {
+        for (pool, instances) in self.cluster.map.iter().map(|(&id, instances)| (&self.schema[id], instances)) {
+            let Some(id) = schema.counterpart(pool).filter(|_| pool.shared) else { continue };
+            schema.site_resource_mut(id).into_iter().for_each(|resource| resource.shared = true);
+            let note = Note::Pool(id).declare(schema)?;
+            for host in &mut *hosts {
+                let Some((number, instance)) = instance_of(instances, &host.name) else { continue };
+                let amount = instance.value.clone().filter(|_| !host.get(id).is_defined());
+                host.values.extend(amount.map(|amount| (id, amount)));
+                host.values.extend((!instance.is_per_host).then(|| (note, (number as f64).into())));
+            }
+        }
+        Ok(())
     }
 
     fn derive_speed_and_slots(&self, host: &mut Host) {

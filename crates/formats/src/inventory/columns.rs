@@ -89,7 +89,9 @@ pub fn settle(grids: Vec<Grid>, schema: &mut Schema) -> Result<Vec<Table>, Error
                 continue;
             }
             if !Schema::is_name(&name) {
-                return Err(fault(format!("`{header}` cannot name a resource; does the file have a header?")));
+                return Err(fault(format!(
+                    "`{header}` cannot name a resource, which takes up to 128 letters, digits and `_`; does the file have a header?"
+                )));
             }
             if name.eq_ignore_ascii_case("cpu") {
                 return Err(fault(format!(

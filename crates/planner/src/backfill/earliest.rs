@@ -62,9 +62,15 @@ impl Backfill {
     }
 
     fn is_hopeless(&mut self, id: BucketId, scene: &Scene) -> bool {
+        if self.depths.hopeful.contains(&id) {
+            return false;
+        }
         let idle = self.idle.get_or_insert_with(|| Box::new(scene.world.idle(scene.rules)));
         self.budget.making -= scene.world.hosts.len() as i64 / 20;
-        self.depths.lasting.fits_when_idle(idle, scene.catalogue.get(id), scene.rules) == Err(Miss::NoRoom)
+        let is_hopeless =
+            self.depths.lasting.fits_when_idle(idle, scene.catalogue.get(id), scene.rules) == Err(Miss::NoRoom);
+        self.depths.hopeful.extend((!is_hopeless).then_some(id));
+        is_hopeless
     }
 
     /// Moves a promise earlier, if that can be done with all the others staying as they are.
@@ -77,7 +83,8 @@ impl Backfill {
             ..old.proof
         });
         self.enter(Promise { who, proof, may_improve: false, ..old }, scene);
-        self.budget.moving -= self.timeline(scene).steps - before;
+        let steps = self.timeline(scene).steps - before;
+        self.budget.charge_improvement(steps);
     }
 
     fn earliest(&mut self, who: Applicant, sweep: &mut Sweep, before: u64, scene: &mut Scene) -> Option<Proof> {

@@ -189,7 +189,7 @@ impl Backfill {
             Err(miss) => miss,
         };
         match self.promises.get(&who.job) {
-            Some(promise) if promise.may_improve && self.budget.moving > 0 => self.improve(who, scene),
+            Some(promise) if promise.may_improve && self.budget.allows_improving() => self.improve(who, scene),
             None if may_promise && self.budget.making > 0 => self.promise(who, scene),
             _ => {}
         }

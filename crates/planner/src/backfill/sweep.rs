@@ -196,6 +196,11 @@ impl<'a> Sweep<'a> {
 
     /// For each of a placement's shares, at most how many tasks could go to other hosts that no promise needs.
     pub fn movable(&self, shares: &Shares, marks: &[Marks]) -> Vec<u32> {
+        // A drain that moved on whenever another job wanted its hosts would never be over, and a count says nothing of
+        // where else a shape would fit.
+        if self.time >= UNKNOWN || self.bucket.needs.iter().any(|need| need.shape.is_some()) {
+            return vec![0; shares.len()];
+        }
         let ceilings = self.ceilings(marks);
         let room = |tally: &Tally| {
             let is_open = tally.room > 0 && ceilings.in_the_way(tally.host).next().is_none();
@@ -205,8 +210,7 @@ impl<'a> Sweep<'a> {
         let all: i64 =
             self.tallies.iter().filter(|tally| tally.room > 0 && needs.contains(&tally.need)).map(room).sum();
         let left_over = all - shares.iter().map(|share| i64::from(share.tasks)).sum::<i64>();
-        // A drain that moved on whenever another job wanted its hosts would never be over.
-        if left_over <= 0 || self.time >= UNKNOWN {
+        if left_over <= 0 {
             return vec![0; shares.len()];
         }
         let movable = |share: &Share| {
