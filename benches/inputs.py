@@ -64,12 +64,16 @@ class Inputs:
 
         def wide() -> str:
             (a, b, c), (f, g, h) = r.sample(range(INDICES), 3), r.sample(range(BOOLEANS), 3)
-            return f"select[x{a} > {r.randrange(900)} && x{b} < {r.randrange(900)} && (f{f} || f{g}) && !f{h}] order[x{c}]"
+            return (
+                f"select[x{a} > {r.randrange(900)} && x{b} < {r.randrange(900)} && (f{f} || f{g}) && !f{h}] order[x{c}]"
+            )
 
         self.each("usual", self.usual)
         self.each("orders", lambda: f"select[{self.usual()}] order[{r.choice(orders)}]")
         self.each("wide", wide)
-        self.each("arithmetic", lambda: f"mem > ncpus * {r.randrange(4000)} && (tmp + swp) / 2 > {r.randrange(200_000)}")
+        self.each(
+            "arithmetic", lambda: f"mem > ncpus * {r.randrange(4000)} && (tmp + swp) / 2 > {r.randrange(200_000)}"
+        )
         self.each("strings", lambda: f"(os == os{r.randrange(12)} || model >= M{r.randrange(30)}) && {self.usual()}")
         self.each("serials", lambda: f"serial == {self.serial()} || serial > {self.serial()}")
         self.each("names", lambda: " || ".join(f"hname == {host}" for host in r.choices(self.hosts, k=8)))

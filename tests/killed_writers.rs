@@ -69,12 +69,12 @@ fn assert_no_torn_row(snapshot: &Snapshot) {
     }
 }
 
-/// Kills victims, and returns how many died holding the lock.
-fn kill_victims(names: &Namespace) -> usize {
+/// Kills victims, and returns how many died outside the lock and how many holding it.
+fn kill_victims(names: &Namespace) -> [usize; 2] {
     let (schema, name, mut random) = (schema(), "survivor".parse().unwrap(), fastrand::Rng::with_seed(1));
     let mut survivor = Writer::attach(names, schema.clone()).unwrap();
     let mut reader = Reader::open(names).unwrap();
-    let kill_one = |&stamp: &u32| {
+    let mut kill_one = |stamp: u32| {
         let mut victim = Command::new(std::env::current_exe().unwrap())
             .env(VICTIM, names.cluster())
             .stdout(Stdio::piped())
@@ -94,7 +94,15 @@ fn kill_victims(names: &Namespace) -> usize {
         assert_eq!(table::check(names).unwrap(), snapshot.host_count());
         held_the_lock
     };
-    (0..KILLS as u32).filter(kill_one).count()
+    // On a busy machine a victim seldom gets as far as the lock, so it may take more.
+    let mut deaths = [0; 2];
+    for stamp in 0..20 * KILLS {
+        deaths[usize::from(kill_one(stamp as u32))] += 1;
+        if stamp + 1 >= KILLS && deaths.iter().all(|&count| count >= 10) {
+            return deaths;
+        }
+    }
+    panic!("the kills must land both inside and outside the lock: {deaths:?}");
 }
 
 fn main() {
@@ -104,7 +112,9 @@ fn main() {
     let names = Namespace::new(&format!("test-kills-{}", std::process::id()), None).unwrap();
     let outcome = std::panic::catch_unwind(|| kill_victims(&names));
     table::remove(&names).unwrap();
-    let under_lock = outcome.unwrap();
-    println!("{KILLS} writers killed, {under_lock} of them holding the lock: no torn row, nobody stuck");
-    assert!((10..KILLS - 10).contains(&under_lock), "the kills must land both inside and outside the lock");
+    let [outside, under_lock] = outcome.unwrap();
+    println!(
+        "{} writers killed, {under_lock} of them holding the lock: no torn row, nobody stuck",
+        outside + under_lock
+    );
 }

@@ -18,6 +18,7 @@ mod host_test;
 mod options;
 mod plan;
 mod source;
+mod thresholds;
 
 pub use buckets::{BucketId, Buckets, NoSubmitter, Term};
 pub use cycle::{Cursor, Matcher, Matches, PatternUse, Phase, Spent};
@@ -27,3 +28,4 @@ pub use filter::{filter, list};
 pub use host_test::{HostTest, sort_key};
 pub use options::Options;
 pub use source::{measure, passing};
+pub use thresholds::Thresholds;

@@ -232,11 +232,13 @@ impl Strip<'_> {
                 self.quantity(left, out);
                 let [less, equal, greater] =
                     [Ordering::Less, Ordering::Equal, Ordering::Greater].map(|o| truth(comparison.accepts(o)));
-                self.apply(out, right, |a, b| match () {
-                    _ if a < b => less,
-                    _ if a > b => greater,
-                    _ if a == b => equal,
-                    _ => cell::UNKNOWN,
+                // A sum, since a choice among four would be compiled into branches.
+                let only = |holds: bool, value: f64| if holds { value } else { 0.0 };
+                self.apply(out, right, move |a, b| {
+                    only(a < b, less)
+                        + only(a > b, greater)
+                        + only(a == b, equal)
+                        + only(a.is_nan() | b.is_nan(), cell::UNKNOWN)
                 });
             }
             Condition::All(members) | Condition::Any(members) => {

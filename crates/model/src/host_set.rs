@@ -49,6 +49,12 @@ impl HostSet {
         self
     }
 
+    /// Those that are not in `other`.
+    pub fn without(mut self, other: &HostSet) -> Self {
+        self.0.iter_mut().zip(&other.0).for_each(|(word, other)| *word &= !other);
+        self
+    }
+
     /// Adds a host.
     #[inline]
     pub fn insert(&mut self, host: HostIndex) {

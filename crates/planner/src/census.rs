@@ -55,7 +55,7 @@ impl Census {
         (self.0.len() >= MOST_DEMANDS).then(|| self.0.clear());
         let blank = || Answers { asked: HostSet::empty(all), with_room: HostSet::empty(all), kept: Vec::new() };
         let Answers { asked, with_room, kept } = self.0.entry(demand(bucket, need)).or_insert_with(blank);
-        for host in asked.clone().complement(all).intersection(hosts).iter() {
+        for host in hosts.clone().without(asked).iter() {
             asked.insert(host);
             let Some((reason, shortfall)) = cause_on(host) else {
                 with_room.insert(host);

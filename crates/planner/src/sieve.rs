@@ -2,9 +2,9 @@
 
 use ahash::AHashMap;
 use itertools::Itertools;
-use matcher::Term;
-use model::{HostSet, ResourceId};
-use resreq::{Comparison, Condition, Number, Quantity};
+use matcher::{Term, Thresholds};
+use model::HostSet;
+use resreq::{Comparison, Condition, Quantity};
 
 use crate::{
     Rules,
@@ -20,6 +20,8 @@ use crate::{
 /// The bytes of host sets that a [`Sieve`] keeps for terms that may come again.
 const MOST_KEPT_BYTES: usize = 64 << 20;
 
+/// To sort the hosts costs about as much as to compare them so many times.
+const FEW_THRESHOLDS: usize = 32;
 /// On an idle farm, nearly every job fits on so many of its hosts.
 const FIRST_TRY: usize = 64;
 
@@ -27,8 +29,8 @@ const FIRST_TRY: usize = 64;
 #[derive(Default)]
 pub struct Sieve {
     terms: AHashMap<Term, HostSet>,
-    /// The different values of each total, such as `maxmem`, from the least.
-    sizes: AHashMap<ResourceId, Vec<f64>>,
+    /// With how many constants each resource has been compared, and past [`FEW_THRESHOLDS`], its hosts in order.
+    thresholds: AHashMap<Quantity, (usize, Option<Thresholds>)>,
 }
 
 pub fn is_lasting(term: &Term, rules: &Rules) -> bool {
@@ -43,7 +45,20 @@ impl Sieve {
         if self.terms.len() * world.hosts.len() / 8 > MOST_KEPT_BYTES {
             self.terms.clear();
         }
-        self.terms.entry(term.clone()).or_insert_with(|| matcher::passing(&world.view, rules.units, term))
+        self.terms.entry(term.clone()).or_insert_with(|| {
+            if let Term::Written(Condition::Compare { left: left @ Quantity::Resource(_), comparison, right }) = term
+                && let (Some(bound), (count, sorted)) =
+                    (right.constant(), self.thresholds.entry(left.clone()).or_default())
+            {
+                *count += 1;
+                if *count > FEW_THRESHOLDS {
+                    return sorted
+                        .get_or_insert_with(|| Thresholds::new(&world.view, rules.units, left))
+                        .passing(*comparison, bound);
+                }
+            }
+            matcher::passing(&world.view, rules.units, term)
+        })
     }
 
     /// For a term such as `mem > 1TB`, the hosts whose total does not rule it out.
@@ -51,25 +66,13 @@ impl Sieve {
         let Term::Written(Condition::Compare {
             left: Quantity::Resource(name),
             comparison: Comparison::Greater | Comparison::AtLeast,
-            right: Quantity::Constant(wanted),
+            right: right @ Quantity::Constant(_),
         }) = term
         else {
             return None;
         };
-        let total = total_of(rules.schema.find(name)?)?;
-        let left = Quantity::Resource(rules.schema[total].name.clone());
-        let sizes = self.sizes.entry(total).or_insert_with(|| {
-            let sizes = matcher::measure(&world.view, rules.units, &left).into_iter().filter(|size| size.is_finite());
-            sizes.sorted_unstable_by(f64::total_cmp).dedup().collect()
-        });
-        // Requests come in any size and hosts in a few, so many requests share one term.
-        let next = sizes.get(sizes.partition_point(|&size| size < wanted.get())).copied();
-        let next = next.or(sizes.last().map(|largest| largest + 1.0)).unwrap_or_default();
-        let too_small = Term::Written(Condition::Compare {
-            left,
-            comparison: Comparison::Less,
-            right: Quantity::Constant(Number::new(next)?),
-        });
+        let left = Quantity::Resource(rules.schema[total_of(rules.schema.find(name)?)?].name.clone());
+        let too_small = Term::Written(Condition::Compare { left, comparison: Comparison::Less, right: right.clone() });
         Some(self.passing(&too_small, world, rules).clone().complement(world.hosts.len()))
     }
 

@@ -172,3 +172,30 @@ fn an_explanation_adds_up_and_its_remedy_works() {
     }
     assert!(remedies > 10);
 }
+
+#[test]
+fn sorted_hosts_answer_a_threshold_as_a_look_at_each_does() {
+    use resreq::{Comparison::*, Condition, Number, Quantity};
+    for (seed, count) in [(1, 0), (2, 5), (3, 64), (4, 700)] {
+        let Farm { snapshot, .. } = Farm::new(&mut Random(fastrand::Rng::with_seed(seed)), count);
+        for left in ["mem", "r1m", "scratch", "ncpus"].map(|name| Quantity::Resource(name.into())) {
+            let sorted = matcher::Thresholds::new(&snapshot, Units::default(), &left);
+            let bounds =
+                matcher::measure(&snapshot, Units::default(), &left).into_iter().take(20).chain([-1.0, 0.0, 1e9]);
+            for (bound, comparison) in
+                itertools::iproduct!(bounds.filter_map(Number::new), [Less, AtMost, Equal, Different, AtLeast, Greater])
+            {
+                let term = matcher::Term::Written(Condition::Compare {
+                    left: left.clone(),
+                    comparison,
+                    right: Quantity::Constant(bound),
+                });
+                assert_eq!(
+                    sorted.passing(comparison, bound.get()),
+                    matcher::passing(&snapshot, Units::default(), &term),
+                    "{term:?}"
+                );
+            }
+        }
+    }
+}
