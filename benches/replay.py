@@ -57,7 +57,8 @@ def policies(folder: Path, kth: Path, atlas: Path) -> None:
 
 
 def shapes(atlas: Path) -> None:
-    keys = "shape shape_choice depth jobs mean_wait utilization makespan_over_bound hosts_lost_to_slack shared_links io_hops"
+    keys = "shape shape_choice depth jobs mean_wait utilization makespan_over_bound"
+    keys += " hosts_lost_to_slack shared_links io_hops"
     choices = f"{TORUS} --shape convex:slack=25 --shape-choice best,first --depth 3,4,5"
     each = "none contiguous convex convex:slack=25 convex:slack=25:relax=60 convex:slack=100 convex:io=1:slack=100"
     kinds = f"{TORUS} --io-every 2x2x1 --shape {each.replace(' ', ' --shape ')}"

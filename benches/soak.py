@@ -34,7 +34,7 @@ class Cluster:
         self.folder, self.conf, self.metrics_port = folder, folder / "conf", free_port()
         self.members: deque[tuple[str, Process]] = deque()
         self.random, self.joined, self.cycles = random.Random(1), 0, (0.0, 0.0)
-        init = [PROGRAMS / "loadstone", "init", folder, "--cluster", folder.name, "--slots", "2"]
+        init = [str(PROGRAMS / "loadstone"), "init", str(folder), "--cluster", folder.name, "--slots", "2"]
         subprocess.run(init, check=True, capture_output=True)
         settings = [f"LOADSTONE_{name}_ADDRESS=127.0.0.1" for name in ("MASTER", "LISTEN")]
         settings += [f"LSF_LIM_PORT={free_port()}", f"LOADSTONE_METRICS_ADDRESS=127.0.0.1:{self.metrics_port}"]

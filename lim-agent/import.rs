@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use cli::{Align::Left, Cluster, Output, Table, plural};
 use formats::{TextFile, config::Farm, inventory};
 use itertools::Itertools;
@@ -24,7 +24,10 @@ pub fn run(cluster: &Cluster, arguments: &Arguments) -> Result<()> {
     let inventory::Inventory { mut schema, mut hosts, columns, partial_hosts } =
         inventory::read(&files, cluster.declared())?;
     drop(files);
-    cluster.site.iter().try_for_each(|site| anyhow::Ok(Farm::read(site)?.add_pools(&mut schema, &mut hosts)?))?;
+    cluster
+        .site
+        .iter()
+        .try_for_each(|site| Farm::read(site)?.map_resources(&mut schema, &mut hosts).map_err(Error::msg))?;
     let (schema, host_count) = (Arc::new(schema), hosts.len());
     table::import(&cluster.names, schema.clone(), hosts)?;
 

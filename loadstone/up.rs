@@ -102,6 +102,7 @@ fn clear_up(cluster: &Cluster) -> Result<()> {
     // Opened for writing, since a scheduler that was stopped at once has not made it.
     let store = store::Store::open(&SchedulerSettings::of(site)?.store_folder(site, cluster.names.cluster()))?;
     match store.records.numbers(&Filter::default(), 0)?.len() {
+        0 if cluster.names.list()?.is_empty() => {}
         0 => _ = table::remove(&cluster.names)?,
         count => eprintln!(
             "{} not finished. Running jobs go on, and the next `loadstone up` takes them over.",

@@ -64,7 +64,7 @@ pub enum Command {
 /// Each command, as it is when called by its own name.
 pub fn programs() -> impl Iterator<Item = clap::Command> {
     let all = <Command as clap::Subcommand>::augment_subcommands(clap::Command::new(""));
-    Vec::from_iter(all.get_subcommands().cloned()).into_iter()
+    Vec::from_iter(all.mut_subcommand("bsub", bsub::with_options).get_subcommands().cloned()).into_iter()
 }
 
 /// Ends a command with this status, once it has said all that there is to say.

@@ -162,3 +162,11 @@ fn an_export_reads_back_to_the_same_values_and_holds_no_formula() {
         ["a", "b", "b a"]
     );
 }
+
+#[test]
+fn a_column_of_names_that_holds_something_else_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.import("ncpus,node\n8,a\n").failed_with("`ncpus` is a resource");
+    sandbox.import("host\nnode[1-2]\n").failed_with("looks like a range");
+    sandbox.import("host\na\na\u{200b}\n").failed_with("cannot contain '\\u{200b}'");
+}

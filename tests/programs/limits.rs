@@ -108,7 +108,7 @@ fn a_submission_past_a_limit_is_refused() {
         is_refused(&farm, SMALL, &line, cause);
     }
     let environment = "ulimit -s 32768; for n in $(seq 43); do export V$n=$(printf %0100000d); done";
-    is_refused(&farm, SMALL, &format!("{environment}; head -c 16777216 /dev/zero | loadstone bsub"), "at most 20 MB");
+    is_refused(&farm, SMALL, &format!("{environment}; yes | head -c 16777216 | loadstone bsub"), "at most 20 MB");
 }
 
 #[test]

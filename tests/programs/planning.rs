@@ -341,4 +341,11 @@ fn an_import_has_the_pools_of_the_configuration() {
     let jobs = ["-R rusage[seats=2]", "-R rusage[seats=2]", "-R rusage[lic=1]", "-R rusage[lic=1]"];
     let outcomes = plan_with(&site, &jobs, &["--policy", "first-fit"]);
     assert_eq!(outcomes.iter().map(|outcome| outcome.starts_with("busy")).collect_vec(), [false, true, false, true]);
+    site.import("host,lic\na1,1\na2,5\n").failed_with("`lic` is one pool, but 1 on `a1` and 5 on `a2`");
+    site.write(
+        "conf/lsf.cluster.farm",
+        "Begin ResourceMap\nRESOURCENAME LOCATION\nseats 2@[default]\nEnd ResourceMap\n",
+    );
+    site.import("host\na1\na2\n").succeeded();
+    assert_eq!(plan_with(&site, &jobs[..2], &[]), ["a1:1", "a2:1"]);
 }

@@ -53,6 +53,8 @@ fn each_program_and_lsf_command_has_a_man_page_and_completions() {
         ("man/man1/bsub.1", "\\-pack FILE"),
         ("man/man1/lim-agent-import.1", "FILE"),
         ("bash-completion/completions/shmtool.bash", "explain"),
+        ("bash-completion/completions/lim-agent.bash", " lim__agent__subcmd__import)"),
+        ("bash-completion/completions/bsub.bash", " -nnodes "),
         ("zsh/vendor-completions/_bjobs", "noheader"),
         ("fish/vendor_completions.d/badmin.fish", "hclose"),
     ] {

@@ -4,7 +4,7 @@ use std::{fs, path::PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Command;
-use clap_complete::Shell;
+use clap_complete::{Generator, Shell};
 
 /// Where each shell looks, below `share`.
 const SHELLS: [(Shell, &str); 3] = [
@@ -31,7 +31,12 @@ impl Manual {
         let mut write = || {
             clap_mangen::generate_to(program.clone(), folder("man/man1")?)?;
             SHELLS.into_iter().try_for_each(|(shell, below)| {
-                clap_complete::generate_to(shell, &mut program, &name, folder(below)?).map(drop)
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut program, &name, &mut script);
+                // For bash, clap_complete 4.6 spells a hyphen in the program's name in two ways that must match.
+                let script = String::from_utf8_lossy(&script)
+                    .replace(&name.replace('-', "__subcmd__"), &name.replace('-', "__"));
+                fs::write(folder(below)?.join(shell.file_name(&name)), script)
             })
         };
         write().with_context(|| self.folder.display().to_string())

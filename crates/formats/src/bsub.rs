@@ -78,8 +78,10 @@ impl Submission {
     ) -> Result<Self, Error> {
         let mut submission = Submission::default();
         for (number, line) in (1..).zip(script.text.lines()) {
-            if let Some(options) = directive(line) {
-                let added = split(options).and_then(|words| submission.add_words(words, units));
+            if is_directive_in_lower_case(line) {
+                submission.unapplied.push("a #bsub line (only #BSUB counts)");
+            } else if let Some(options) = directive(line) {
+                let added = split(options.trim_start()).and_then(|words| submission.add_words(words, units));
                 let stray = submission.command.first().map(|word| {
                     format!("`{word}` is not an option: one starts with `-`, and a value with blanks needs quotes")
                 });
@@ -120,6 +122,7 @@ impl Submission {
 
     fn set(&mut self, option: &'static str, value: &str, units: Units) -> Result<(), String> {
         let spec = &mut self.spec;
+        crate::config::check_quotes(value)?;
         match option {
             "-q" => spec.request.queues = value.split_whitespace().map(Text::from).collect(),
             "-P" => spec.request.project = Some(value.into()),
@@ -250,6 +253,11 @@ pub fn quoted(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
 }
 
+/// Whether a line of a script would be a `#BSUB` line in capitals. It may have been turned off on purpose.
+pub fn is_directive_in_lower_case(line: &str) -> bool {
+    directive(line).is_none() && line.get(..7).is_some_and(|start| start.eq_ignore_ascii_case("#bsub -"))
+}
+
 /// The options on a line of a script, if it is a `#BSUB` line.
 pub fn directive(line: &str) -> Option<&str> {
     let comment = line.trim_start().strip_prefix('#')?;
@@ -300,6 +308,7 @@ mod tests {
             ("-mig 5", "-mig is not supported"),
             ("-n 4,2", "-n 4,2: give"),
             ("-q", "needs a value"),
+            ("-J “a b” true", "curly"),
             ("–n 2 true", "starts with a plain `-`"),
             ("-J 'a", "never closed"),
             ("-J a[1-4000000000]", "at most"),

@@ -133,6 +133,8 @@ impl TextFile {
 
     /// Text that is already in memory.
     pub fn new(name: impl Into<Arc<str>>, text: &str) -> Self {
+        // DOS ends a file with Ctrl-Z.
+        let text = text.trim_end_matches('\x1a');
         let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into() };
         TextFile { name: name.into(), text }
     }

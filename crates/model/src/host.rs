@@ -55,7 +55,10 @@ impl FromStr for HostName {
         if !(1..=MAX_NAME_BYTES).contains(&name.len()) {
             return Err(HostNameError::Length);
         }
-        if let Some(bad) = name.chars().find(|c| c.is_whitespace() || c.is_control() || "'\",;/".contains(*c)) {
+        let is_invisible = |c: &char| {
+            c.is_whitespace() || c.is_control() || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}')
+        };
+        if let Some(bad) = name.chars().find(|c| is_invisible(c) || "'\",;/".contains(*c)) {
             return Err(HostNameError::Character(bad));
         }
         let mut folded = Text::from(name);

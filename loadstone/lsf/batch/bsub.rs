@@ -12,7 +12,7 @@ use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use cli::{Cluster, Output, printable};
 use formats::{
     TextFile,
-    bsub::{Submission, directive, pack_words, quoted, shell_line},
+    bsub::{Submission, directive, is_directive_in_lower_case, pack_words, quoted, shell_line},
 };
 use itertools::Itertools;
 use jobs::{
@@ -40,17 +40,27 @@ pub struct Arguments {
 
 const OPTIONS: &str = "\
 Options:
-  -J NAME[[1-9:2]%LIMIT]   the name, and the indices of an array
-  -q QUEUE, -P PROJECT     the queue and the project
-  -n MIN[,MAX], -nnodes N  slots, and hosts to spread them over
-  -R RESREQ, -m HOSTS, -x  a requirement, the hosts to use, and whole hosts
-  -W, -We [HOURS:]MINUTES  the run limit, and the expected run time
+  -J NAME[[1-9:2]%LIMIT]   the name, and an array's indices
+  -q QUEUE, -P PROJECT     the queue, and the project
+  -n MIN[,MAX]             slots
+  -nnodes N                hosts to spread them over
+  -R RESREQ                a requirement
+  -m HOSTS, -x             the hosts to use, and whole hosts
+  -W, -We [HOURS:]MINUTES  the run limit, and the expected time
   -M SIZE                  the memory limit of the whole job
-  -o, -e FILE, -i FILE     append output and errors there (-oo and -eo overwrite), and read input
-  -cwd FOLDER, -env LIST   the working folder, and all, none, NAME, ~NAME or NAME=value
+  -o, -e FILE              append output and errors there
+  -oo, -eo FILE            the same, but overwrite
+  -i FILE, -cwd FOLDER     the input, and the working folder
+  -env LIST                all, none, NAME, ~NAME or NAME=value
   -w CONDITION, -H         wait for other jobs, or for bresume
   -K                       wait for the job, and exit as it does
   -pack FILE               submit a job for each line";
+
+/// bsub has a reader of its own, so for shells to offer its options they are given as the values of its words.
+pub fn with_options(bsub: clap::Command) -> clap::Command {
+    let options = OPTIONS.split([' ', ',']).filter(|word| word.starts_with('-')).collect_vec();
+    bsub.mut_arg("words", |words| words.value_parser(options).hide_possible_values(true))
+}
 
 impl Arguments {
     pub fn run(&self, cluster: &Cluster, out: &mut Output) -> Result<()> {
@@ -121,6 +131,7 @@ fn script_on_input() -> Result<Vec<u8>> {
     std::io::stdin().is_terminal().then(|| eprintln!("Type the job's commands, and then Ctrl-D."));
     let script = cleaned(read_script(std::io::stdin())?);
     ensure!(!script.trim_ascii().is_empty(), "No command is specified");
+    ensure!(!script.iter().take(2).contains(&0), "the script is not text that a shell can read: save it as UTF-8");
     Ok(script)
 }
 
@@ -133,7 +144,8 @@ fn script_with_directives(path: &str) -> Result<Option<Vec<u8>>> {
     });
     let is_taken = |script: &Vec<u8>| {
         let text = TextFile::decode("", script).text;
-        text.lines().any(|line| directive(line).is_some()) || (is_foreign(script) && text.starts_with("#!"))
+        text.lines().any(|line| directive(line).is_some() || is_directive_in_lower_case(line))
+            || (is_foreign(script) && text.starts_with("#!"))
     };
     Ok(script.map(read_script).transpose()?.filter(is_taken).map(cleaned))
 }
@@ -178,6 +190,10 @@ fn pack(cluster: &Cluster, path: &Path, out: &mut Output) -> Result<()> {
             .clone();
         // The lines share one environment and no script, so a script is run where it lies.
         if let Some(script) = script_with_directives(&program)? {
+            ensure!(
+                std::fs::read(&program)? == script,
+                "{program} was saved on Windows, and a pack runs it as it is: convert it, or submit it alone"
+            );
             submission = Submission::from_script(&TextFile::decode(program.as_str(), &script), words, cluster.units)?;
             submission.command[0] = if program.contains('/') { program } else { format!("./{program}") };
         }

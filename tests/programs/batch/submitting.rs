@@ -124,3 +124,17 @@ fn up_gives_a_working_cluster_and_leaves_nothing_behind() {
     eventually("its files are gone", || sandbox.files().is_empty().then_some(()));
     Ran::of(sandbox.command("sh").args(["-c", ". ./paste; bsub true"])).refused_with("has no scheduler here");
 }
+
+#[test]
+fn a_script_that_would_not_do_what_it_seems_to_is_named() {
+    let farm = Farm::new();
+    farm.write("crlf", "#!/bin/sh\r\ntrue\r\n");
+    farm.write("pack", "true\r\n./crlf\r\n\x1a");
+    assert_eq!(farm.lsf("bsub -pack pack").refused_with("pack:2: ./crlf was saved on Windows").out.lines().count(), 1);
+    farm.write("lower", "#bsub -J lost\n#BSUB\u{a0}-H\ntrue\n");
+    assert!(farm.lsf("bsub lower").succeeded().err.contains("only #BSUB counts"));
+    let utf16 = std::fs::File::open(farm.write("utf16", "t\0r\0u\0e\0")).unwrap();
+    Ran::of(farm.command_on("m", "bsub").stdin(utf16)).refused_with("save it as UTF-8");
+    farm.batch_file("lsb.queues.txt", "");
+    farm.lsf("badmin ckconfig").refused_with("take the .txt off");
+}

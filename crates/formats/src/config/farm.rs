@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use ahash::AHashMap;
 use itertools::Itertools;
 use model::{
-    Host, HostName, Kind, Resource, ResourceId, Schema, SchemaError, Text, Value,
+    Host, HostName, Kind, Resource, ResourceId, Schema, Text, Value,
     bookkeeping::{MAX_ELIMS, Note},
     builtin::{self, *},
 };
@@ -128,17 +128,29 @@ impl Farm {
         (host, faults)
     }
 
-    /// Gives an inventory the pools of the `ResourceMap`, and their amounts where it has none of its own.
-    pub fn add_pools(&self, schema: &mut Schema, hosts: &mut [Host]) -> Result<(), SchemaError> {
-        for (pool, instances) in self.cluster.map.iter().map(|(&id, instances)| (&self.schema[id], instances)) {
-            let Some(id) = schema.counterpart(pool).filter(|_| pool.shared) else { continue };
-            schema.site_resource_mut(id).into_iter().for_each(|resource| resource.shared = true);
-            let note = Note::Pool(id).declare(schema)?;
+    /// Gives an inventory what the `ResourceMap` says: the pools, and the amounts where it has none of its own.
+    pub fn map_resources(&self, schema: &mut Schema, hosts: &mut [Host]) -> Result<(), String> {
+        for (mapped, instances) in self.cluster.map.iter().map(|(&id, instances)| (&self.schema[id], instances)) {
+            let Some(id) = schema.counterpart(mapped) else { continue };
+            schema.site_resource_mut(id).into_iter().for_each(|resource| resource.shared = mapped.shared);
+            let note =
+                mapped.shared.then(|| Note::Pool(id).declare(schema)).transpose().map_err(|full| full.to_string())?;
+            let mut levels = AHashMap::new();
             for host in &mut *hosts {
                 let Some((number, instance)) = instance_of(instances, &host.name) else { continue };
                 let amount = instance.value.clone().filter(|_| !host.get(id).is_defined());
                 host.values.extend(amount.map(|amount| (id, amount)));
-                host.values.extend((!instance.is_per_host).then(|| (note, (number as f64).into())));
+                let Some(note) = note.filter(|_| !instance.is_per_host) else { continue };
+                host.set(note, number as f64);
+                if let Some(level) = host.get(id).number()
+                    && let (other, first) = levels.entry(number).or_insert_with(|| (level, host.name.clone()))
+                    && *other != level
+                {
+                    return Err(format!(
+                        "`{}` is one pool, but {other} on `{first}` and {level} on `{}`",
+                        mapped.name, host.name
+                    ));
+                }
             }
         }
         Ok(())

@@ -22,7 +22,7 @@ pub use farm::Farm;
 pub use host_names::expand_ranges;
 use model::{HostName, Schema};
 pub use name_list::name_list;
-pub(crate) use name_list::run_time;
+pub(crate) use name_list::{check_quotes, run_time};
 pub use settings::{AgentSettings, MasterSettings, SchedulerSettings};
 pub use value::reported_value;
 
@@ -101,7 +101,11 @@ impl Site {
 
 /// A file that cannot be looked at counts as there, so that reading it gives the reason.
 fn read_if_there(path: &Path) -> Result<Option<TextFile>, Error> {
-    path.try_exists().unwrap_or(true).then(|| TextFile::read(path)).transpose()
+    let (is_there, misnamed) = (path.try_exists().unwrap_or(true), path.with_added_extension("txt"));
+    if !is_there && misnamed.exists() {
+        return Err(Error::in_file(&misnamed, "this would not be read: take the .txt off its name"));
+    }
+    is_there.then(|| TextFile::read(path)).transpose()
 }
 
 /// LSF's words for yes and no.

@@ -8,6 +8,7 @@ use super::expand_ranges;
 pub fn name_list(text: &str) -> Result<NameList, String> {
     let mut items = Vec::new();
     for word in text.split(|c: char| c.is_whitespace() || "()".contains(c)).filter(|word| !word.is_empty()) {
+        check_quotes(word).map_err(|fault| format!("`{word}`: {fault}"))?;
         if word.ends_with('!') {
             return Err(format!("`{word}`: members from a program, and first-host candidates, are not supported"));
         }
@@ -29,6 +30,15 @@ pub fn name_list(text: &str) -> Result<NameList, String> {
         }
     }
     if items.is_empty() { Err("the list is empty".into()) } else { Ok(NameList(items)) }
+}
+
+/// Refuses a value that a word processor has quoted.
+pub fn check_quotes(value: &str) -> Result<(), String> {
+    if value.starts_with(['“', '”', '„', '‘', '’']) {
+        Err("write plain quotes, not curly ones".into())
+    } else {
+        Ok(())
+    }
 }
 
 /// `[hours:]minutes` as seconds.

@@ -75,6 +75,13 @@ pub fn settle(grids: Vec<Grid>, schema: &mut Schema) -> Result<Vec<Table>, Error
     let (mut tables, mut undeclared) = (Vec::new(), IndexMap::<String, Vec<Undeclared>>::new());
     for grid in grids {
         let host = grid.header.iter().position(|header| is_host_header(header)).unwrap_or(0);
+        let is_a_number =
+            |header: &String| schema.find(&header.to_lowercase()).is_some_and(|id| schema[id].kind == Kind::Number);
+        if let Some(header) = grid.header.get(host).filter(|header| is_a_number(header)) {
+            return Err(grid
+                .header_place
+                .error(format!("`{header}` is a resource, so call the column of names `host`")));
+        }
         let booleans = grid.header.iter().position(|header| header.eq_ignore_ascii_case("resources"));
         let mut table = Table { mark: DecimalMark::of(&grid), host, booleans, resources: Vec::new(), grid };
         let mut seen = ahash::AHashSet::new();

@@ -36,6 +36,9 @@ fn host_names(table: &Table) -> Result<Vec<HostName>, Error> {
             name if name.contains(char::REPLACEMENT_CHARACTER) => {
                 return Err("this is not valid UTF-8: save the file as UTF-8".into());
             }
+            name if name.contains('[') && name.contains(']') => {
+                return Err(format!("`{name:.80}` looks like a range: give each host a row"));
+            }
             name => name.parse().map_err(|error| format!("`{name:.80}`: {error}"))?,
         };
         match (lines.insert(name.clone(), row.line), table.grid.source) {
