@@ -12,6 +12,7 @@ use std::{
 };
 
 use formats::{bsub::Submission, config::Batch};
+use itertools::Itertools;
 use model::{JobId, Units};
 use planner::{BucketId, Discipline, Now, Planner, Rules};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
@@ -127,11 +128,12 @@ fn compare_with_backfill(farm: &Farm) {
         .collect();
     for (cycle, title) in ["making", "keeping", "auditing", "improving"].into_iter().enumerate() {
         let [plain, backfill] =
-            [0, 1].map(|policy| itertools::sorted(rounds.iter().map(|round| round[policy].0[cycle])).nth(10).unwrap());
+            [0, 1].map(|policy| rounds.iter().map(|round| round[policy].0[cycle]).sorted().nth(10).unwrap());
+        let ratios = rounds.iter().map(|[plain, backfill]| backfill.0[cycle].div_duration_f64(plain.0[cycle]));
+        let ratio = ratios.sorted_by(f64::total_cmp).nth(10).unwrap();
         let [(_, started, _), (_, backfilled, promises)] = rounds[0];
         println!(
-            "busy farm, {title} {promises} reservations: {backfill:.2?}, {:.2} times first-fit's {plain:.2?}; {backfilled} and {started} start",
-            backfill.div_duration_f64(plain)
+            "busy farm, {title} {promises} reservations: {backfill:.2?}, {ratio:.2} times first-fit's {plain:.2?}; {backfilled} and {started} start"
         );
     }
 }

@@ -88,7 +88,7 @@ pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result
                 let (bucket, Spec { array, is_held, memory_limit, .. }) =
                     (planner.bucket_for(&admitted)?, submission.spec);
                 let array = array.iter().flat_map(|array| array.indices.from(0)).collect_vec();
-                ensure!(next + array.len() as u64 <= MOST_JOBS, "a plan has at most {MOST_JOBS} jobs");
+                ensure!(next + array.len().max(1) as u64 <= MOST_JOBS, "a plan has at most {MOST_JOBS} jobs");
                 Ok(Jobs { first: next, bucket, array: array.into(), is_held, memory_limit })
             });
             for (jobs, (job, _)) in jobs.iter().flat_map(|jobs| jobs.ids().map(move |id| (jobs, id))) {

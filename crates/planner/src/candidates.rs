@@ -63,7 +63,7 @@ impl<'a> Candidates<'a> {
         let can_only_fail = !*is_idle && need.takes_hosts_singly() && need.fickle.is_empty();
         let will_do = |host: HostIndex| {
             !can_only_fail
-                || (ceilings.highest(host) > 0
+                || (ceilings.may_allow(host)
                     && (!hosts[host.index()].is_changed || need.tests.iter().all(|test| test.passes(view, host))))
         };
         self.start += self.drawn[self.start..].iter().take_while(|&&host| is_spent(host) || !will_do(host)).count();

@@ -43,8 +43,9 @@ pub struct Ceilings<'a> {
     pub marks: &'a [Marks],
     pub job: JobId,
     pub window: Window,
-    /// Whether promised hosts are left alone altogether.
+    /// Whether promised hosts are left alone altogether, and whether the job will get no other try.
     pub avoids: bool,
+    pub is_last_try: bool,
     /// The promises that an earlier try would have broken, once for each try. The next leaves one where it is, and the
     /// one after that keeps off its hosts.
     pub firm: &'a [JobId],
@@ -60,6 +61,7 @@ impl Ceilings<'_> {
             job: JobId(0),
             window: Window { start: 0, end: 0 },
             avoids: false,
+            is_last_try: false,
             firm: &[],
             has_avoided: Cell::new(false),
         }
@@ -86,6 +88,12 @@ impl Ceilings<'_> {
             .map(left)
             .min()
             .map_or(u32::MAX, |left| left.clamp(0, u32::MAX.into()) as u32)
+    }
+
+    /// Whether this try or a later one could put anything on a host.
+    #[inline]
+    pub fn may_allow(&self, host: HostIndex) -> bool {
+        if self.avoids && self.is_last_try { self.in_the_way(host).next().is_none() } else { self.highest(host) > 0 }
     }
 
     #[inline]

@@ -228,8 +228,16 @@ impl Backfill {
         let (bucket, is_now) = (scene.catalogue.get(who.bucket), window.start == 0);
         let mut firm = SmallVec::<[JobId; 4]>::new();
         for avoids in [true].into_iter().chain([false; MOST_TRIES]) {
-            let ceilings =
-                Ceilings { marks: &self.marks, job: who.job, window, avoids, firm: &firm, ..Ceilings::none() };
+            let is_last_try = is_now && self.budget.moving <= 0;
+            let ceilings = Ceilings {
+                marks: &self.marks,
+                job: who.job,
+                window,
+                avoids,
+                is_last_try,
+                firm: &firm,
+                ..Ceilings::none()
+            };
             let world = if is_now {
                 &mut *scene.world
             } else {
@@ -238,7 +246,7 @@ impl Backfill {
             let shares = match place(world, bucket, candidates, who.waited, &ceilings) {
                 Ok(shares) if is_now && self.promises.is_empty() => return Ok((shares, window)),
                 Ok(shares) => shares,
-                Err(_) if ceilings.has_avoided.get() && (!is_now || self.budget.moving > 0) => continue,
+                Err(_) if ceilings.has_avoided.get() && !is_last_try => continue,
                 Err(miss) => return Err(miss),
             };
             (!is_now).then(|| world.post_shares(bucket, &shares, -1));
