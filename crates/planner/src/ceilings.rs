@@ -12,6 +12,8 @@ pub const UNKNOWN: u64 = 1 << 60;
 pub struct Mark {
     pub job: JobId,
     pub start: u64,
+    /// For a drain, a time before which it will not be over if jobs use their limits.
+    pub drained_after: u64,
     /// Whether it binds the jobs that are being tried, which it does not those of higher queues.
     pub binds: bool,
     /// The slots that are still free there when it starts.
@@ -31,7 +33,7 @@ pub struct Window {
 }
 
 impl Window {
-    /// Whether the job may be in the way of one that starts at `time`. A drain may be over at any moment.
+    /// Whether the job may be in the way of one that starts at `time`. A drain has no known time.
     #[inline]
     pub fn covers(self, time: u64) -> bool {
         time >= self.start && (time < self.end || time >= UNKNOWN)
@@ -68,11 +70,9 @@ impl Ceilings<'_> {
     }
 
     pub fn in_the_way(&self, host: HostIndex) -> impl Iterator<Item = &Mark> {
-        self.marks
-            .get(host.index())
-            .into_iter()
-            .flatten()
-            .filter(|mark| self.window.covers(mark.start) && mark.job != self.job)
+        self.marks.get(host.index()).into_iter().flatten().filter(|mark| {
+            self.window.covers(mark.start) && self.window.end > mark.drained_after && mark.job != self.job
+        })
     }
 
     /// The ceiling of a job that does not avoid them. Only one that starts now may move a promised job.

@@ -13,7 +13,7 @@ use crate::{
     amount::Amount,
     bucket::Bucket,
     catalogue::Catalogue,
-    ceilings::{Ceilings, Mark, Marks, Window},
+    ceilings::{Ceilings, Mark, Marks, UNKNOWN, Window},
     common::Account,
     place::place_again,
     share::Shares,
@@ -81,13 +81,18 @@ impl Promise {
     }
 
     /// Notes what it leaves at its start, where `world` stands.
-    fn mark(&mut self, marks: &mut [Marks], world: &World, catalogue: &Catalogue) {
+    fn mark(&mut self, marks: &mut [Marks], timeline: &Timeline, catalogue: &Catalogue) {
         let (job, Proof { window, shares, movable }) = (self.who.job, &self.proof);
+        // A job that needs whole hosts waits for the jobs with limits on them too, and others may use that time.
+        let drains_whole_hosts = window.start >= UNKNOWN && shares.iter().all(|share| share.is_exclusive);
+        let ends = self.proof.hosts().take_while(|_| drains_whole_hosts).flat_map(|host| timeline.events_on(host));
+        let (drained_after, world) =
+            (ends.map(|event| event.time).filter(|&time| time < UNKNOWN).max().unwrap_or(0), &timeline.world);
         for (host, &movable) in shares.iter().zip(movable).filter_map(|(share, movable)| Some((share.host?, movable))) {
             let (state, marks) = (world.hosts[host.index()], &mut marks[host.index()]);
             let spare = if state.locks > 0 { 0 } else { state.free().into() };
             marks.retain(|mark| mark.job != job);
-            marks.push(Mark { job, start: window.start, binds: true, spare, movable });
+            marks.push(Mark { job, start: window.start, drained_after, binds: true, spare, movable });
         }
         let costs = world.common_costs(catalogue.get(self.who.bucket), shares);
         self.spares = costs.into_iter().map(|cost| (cost.account, cost.left)).collect();
@@ -132,7 +137,7 @@ impl Backfill {
             let is_eligible = self.is_eligible(job, scene);
             let (promise, timeline) = (&mut self.promises[&job], self.timeline.as_mut().expect("it was just made"));
             let holds = is_eligible && promise.still_fits(|_| true, timeline, scene.catalogue);
-            holds.then(|| promise.mark(&mut self.marks, &timeline.world, scene.catalogue)).is_some()
+            holds.then(|| promise.mark(&mut self.marks, timeline, scene.catalogue)).is_some()
         })
     }
 
@@ -218,7 +223,7 @@ impl Backfill {
         let timeline = self.timeline.as_mut().expect("the promise was proved on it");
         timeline.add(promise.stay(), scene.catalogue);
         timeline.travel(window.start, promise.proof.hosts(), scene.catalogue);
-        promise.mark(&mut self.marks, &timeline.world, scene.catalogue);
+        promise.mark(&mut self.marks, timeline, scene.catalogue);
         self.promised_buckets.resize(self.promised_buckets.len().max(who.bucket.0 as usize + 1), 0);
         self.promised_buckets[who.bucket.0 as usize] += 1;
         self.promises.insert(who.job, Promise { binds: true, ..promise });
