@@ -24,10 +24,12 @@ pub fn run(cluster: &Cluster, arguments: &Arguments) -> Result<()> {
     let inventory::Inventory { mut schema, mut hosts, columns, partial_hosts } =
         inventory::read(&files, cluster.declared())?;
     drop(files);
-    cluster
-        .site
-        .iter()
-        .try_for_each(|site| Farm::read(site)?.map_resources(&mut schema, &mut hosts).map_err(Error::msg))?;
+    // A site's own configuration may hold what is not supported, and that must not keep it from trying its hosts.
+    match cluster.site.as_ref().map(Farm::read) {
+        Some(Ok(farm)) => farm.map_resources(&mut schema, &mut hosts).map_err(Error::msg)?,
+        Some(Err(fault)) => cli::warn(format!("any ResourceMap is left out: {fault}")),
+        None => {}
+    }
     let (schema, host_count) = (Arc::new(schema), hosts.len());
     table::import(&cluster.names, schema.clone(), hosts)?;
 

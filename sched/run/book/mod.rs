@@ -154,6 +154,8 @@ impl Book {
             Err(refusal) => return Ok(Err(refusal)),
         };
         self.store.add_submission(&new)?;
+        // It knows only the resources and lists of the buckets that there were.
+        self.explainer = None;
         (self.last_number, *count) = (number, *count + jobs.len() as u64);
         let receipt = Receipt { number, queue: new.queue().into(), warnings };
         self.open_submission(new, class, &jobs);

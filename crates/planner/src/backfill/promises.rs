@@ -80,7 +80,7 @@ impl Promise {
         fits
     }
 
-    /// Notes what it leaves at its start, where `world` stands.
+    /// Notes what it leaves at its start, where the timeline stands.
     fn mark(&mut self, marks: &mut [Marks], timeline: &Timeline, catalogue: &Catalogue) {
         let (job, Proof { window, shares, movable }) = (self.who.job, &self.proof);
         // A job that needs whole hosts waits for the jobs with limits on them too, and others may use that time.
@@ -135,7 +135,7 @@ impl Backfill {
         let soonest_first = self.promises.iter().map(|(&job, promise)| (promise.proof.window.start, job)).sorted();
         soonest_first.into_iter().all(|(_, job)| {
             let is_eligible = self.is_eligible(job, scene);
-            let (promise, timeline) = (&mut self.promises[&job], self.timeline.as_mut().expect("it was just made"));
+            let (promise, timeline) = (&mut self.promises[&job], self.timeline.as_mut().expect("it took the load"));
             let holds = is_eligible && promise.still_fits(|_| true, timeline, scene.catalogue);
             holds.then(|| promise.mark(&mut self.marks, timeline, scene.catalogue)).is_some()
         })
