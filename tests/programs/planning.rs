@@ -354,5 +354,5 @@ fn an_import_has_the_pools_of_the_configuration() {
 fn a_drain_of_whole_hosts_lets_in_jobs_that_end_before_it_can_be_over() {
     let sandbox = Sandbox::with_hosts("host\nh1\nh2\nh3\n");
     let outcomes = plan_with(&sandbox, &["-m h1", "-m h2 -W 60", "-x -n 3", "-W 61", "-W 60"], &[]);
-    assert!(outcomes[3].contains("Reserved for a job ahead") && outcomes[4] == "h3:1", "{outcomes:?}");
+    assert!(outcomes[3].starts_with("busy") && outcomes[4] == "h3:1", "{outcomes:?}");
 }
