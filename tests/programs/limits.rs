@@ -136,3 +136,21 @@ fn too_many_jobs_are_refused() {
     farm.write("jobs", arrays(20));
     is_refused(&farm, LARGE, "loadstone bsub -pack jobs > /dev/null", "at most 20000000 unfinished jobs");
 }
+
+#[test]
+#[ignore = "it takes 5 GB"]
+fn a_gigabyte_of_strings_or_of_unzipped_log_is_refused() {
+    let sandbox = Sandbox::new();
+    is_refused(&sandbox, LARGE, "head -c 1073741825 /dev/zero | gzip -1 | sched simulate -", "at most 1 GB");
+    let write = |name| {
+        format!(
+            "(echo host,s:string; seq -f {name}%g 135000 | awk '{{printf \"%s,%4096s\\n\", $1, $1}}' | tr ' ' x) > {name}"
+        )
+    };
+    is_refused(
+        &sandbox,
+        [120, 8000],
+        &format!("{}; {}; lim-agent import a b", write("a"), write("b")),
+        "1 GB together",
+    );
+}

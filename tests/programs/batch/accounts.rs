@@ -114,3 +114,20 @@ fn a_host_acts_only_for_its_users_and_root_only_on_the_master() {
     let _agent = farm.start("h3");
     Ran::of(&mut farm.command_on("h3", "bsub true")).refused_with("root is accepted only on the master");
 }
+
+#[test]
+fn one_users_commands_cannot_take_all_the_schedulers_files() {
+    let Some(mut farm) = shared_farm() else { return };
+    let mut limited = farm.command("sh");
+    limited.args(["-c", "ulimit -n 64; exec \"$0\" \"$@\""]).arg(program("sched"));
+    farm.start_scheduler_with(limited);
+    farm.await_host("m", "ok");
+    let (mut waiter, mut waiting) = (command_as(&farm, BOB, "m", "loadstone"), Vec::new());
+    waiter.args(["bsub", "-K", "-H", "true"]).stdout(std::process::Stdio::null()).stderr(std::process::Stdio::null());
+    eventually("a command is refused", || {
+        waiting.extend((waiting.len() < 200).then(|| Daemon(waiter.spawn().unwrap())));
+        lsf_as(&farm, BOB, "m", "bjobs").err.contains("has 16 commands running").then_some(())
+    });
+    assert!(waiting.len() >= 16);
+    farm.out("bjobs -u all");
+}
