@@ -9,8 +9,6 @@ use itertools::Itertools;
 
 use crate::support::*;
 
-const NOBODY: u32 = 65_534;
-
 /// The first is for building, and the others for using.
 fn blocks() -> impl Iterator<Item = &'static str> {
     include_str!("../../README.md").split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0)

@@ -11,7 +11,6 @@ use std::{
 use crate::support::*;
 
 const FARM: &str = "host,mem,rack,resources\na,1,r1,gpu\nb,2,r2,\n";
-const NOBODY: u32 = 65_534;
 
 fn overwrite(sandbox: &Sandbox, role: &str, word: u64, value: u64) {
     File::options()

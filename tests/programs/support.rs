@@ -11,6 +11,8 @@ use nix::{sys::signal::Signal, unistd::Pid};
 use serde_json::Value;
 use tempfile::TempDir;
 
+pub const NOBODY: u32 = 65_534;
+
 pub fn program(name: &str) -> PathBuf {
     Path::new(env!("CARGO_BIN_EXE_sched")).with_file_name(name)
 }

@@ -151,13 +151,11 @@ pub fn members(names: &NameList, policy: &Policy, snapshot: &Snapshot) -> HostSe
         items.flat_map(|item| item_members(item, policy, snapshot)).for_each(|host| hosts.insert(host));
         hosts
     };
-    let excluded = hosts_of(true);
-    let left_out = if names.0.iter().all(|item| item.is_excluded) {
-        excluded
+    if names.0.iter().all(|item| item.is_excluded) {
+        hosts_of(true).complement(snapshot.host_count())
     } else {
-        hosts_of(false).complement(snapshot.host_count()).union(&excluded)
-    };
-    left_out.complement(snapshot.host_count())
+        hosts_of(false).without(&hosts_of(true))
+    }
 }
 
 pub fn check_names(names: &NameList, policy: &Policy, snapshot: &Snapshot) -> Result<(), String> {

@@ -18,7 +18,7 @@ use crate::{
     candidates::Candidates,
     ceilings::Ceilings,
     census::Census,
-    place::{Miss, place},
+    place::{Miss, try_out},
     room::Obstacle,
     share::Share,
     sieve::{Sieve, is_lasting},
@@ -166,8 +166,7 @@ impl Explainer {
             (self.present.get_or_insert_with(|| planner.world.copy(&planner.rules)), planner.bucket(id));
         let of_part = |need| Candidates::listed(hosts.get(need).into_iter().flatten().copied());
         let mut candidates = (0..bucket.needs.len()).map(of_part).collect_vec();
-        let placed = place(world, bucket, &mut candidates, planner.longest_wait(id, self.now), &Ceilings::none());
-        placed.map(|shares| world.post_shares(bucket, &shares, -1)).is_ok()
+        try_out(world, bucket, &mut candidates, planner.longest_wait(id, self.now), &Ceilings::none()).is_ok()
     }
 
     /// Counts the hosts that are of no use to a part, and gives the others with their room.

@@ -12,7 +12,7 @@ use crate::{
     candidates::Candidates,
     ceilings::Ceilings,
     need::{is_reservable, reads_load},
-    place::{Miss, place},
+    place::{Miss, try_out},
     stock::total_of,
     world::World,
 };
@@ -102,9 +102,7 @@ impl Sieve {
         let usable = (0..bucket.needs.len()).map(|need| self.ever_usable(idle, bucket, need, rules)).collect_vec();
         let mut fits_on = |most: usize| {
             let mut candidates = usable.iter().map(|hosts| Candidates::listed(hosts.iter().take(most))).collect_vec();
-            let shares = place(idle, bucket, &mut candidates, u64::MAX, &Ceilings::none())?;
-            idle.post_shares(bucket, &shares, -1);
-            Ok(())
+            try_out(idle, bucket, &mut candidates, u64::MAX, &Ceilings::none()).map(drop)
         };
         fits_on(FIRST_TRY).or_else(|miss| {
             if usable.iter().all(|hosts| hosts.count() <= FIRST_TRY) { Err(miss) } else { fits_on(usize::MAX) }

@@ -42,14 +42,8 @@ impl Machine {
     /// A host of so many `slots` at each place of a network, with an I/O node at the origin of each block of `io_every`.
     pub fn of_topology(topology: Topology, slots: u32, io_every: Option<[u32; 3]>, site: &Policy) -> Self {
         let mut schema = Schema::default();
-        let resources = [
-            ("coord_x", Kind::Number),
-            ("coord_y", Kind::Number),
-            ("coord_z", Kind::Number),
-            ("ionode", Kind::Boolean),
-        ];
-        let [x, y, z, io] =
-            resources.map(|(name, kind)| schema.add(Resource::new(name, kind)).expect("the names are free"));
+        let mut add = |name, kind| schema.add(Resource::new(name, kind)).expect("the names are free");
+        let ([x, y, z], io) = (COORDINATES.map(|name| add(name, Kind::Number)), add("ionode", Kind::Boolean));
         let host = |cell| {
             let (mut host, at) = (server(&format!("n{cell:06}"), slots), topology.coordinates(cell));
             [x, y, z].into_iter().zip(at).for_each(|(id, at)| host.set(id, f64::from(at)));

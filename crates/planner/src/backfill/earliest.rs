@@ -11,7 +11,7 @@ use super::{
 use crate::{
     BucketId,
     ceilings::Ceilings,
-    place::{Miss, place},
+    place::{Miss, try_out},
 };
 
 /// A sweep of more steps than this that finds nothing is not made again for so many seconds.
@@ -113,8 +113,7 @@ impl Backfill {
             &mut outlook.timeline.world,
             Ceilings { marks: outlook.marks, job, window, avoids: true, ..Ceilings::none() },
         );
-        let moved = place(world, bucket, &mut candidates, who.waited, &ceilings).ok();
-        moved.iter().for_each(|shares| world.post_shares(bucket, shares, -1));
+        let moved = try_out(world, bucket, &mut candidates, who.waited, &ceilings).ok();
         let moved = moved.filter(|shares| self.leaves_enough_in_common(who, shares, window, scene));
         let (has_moved, shares) = (moved.is_some(), moved.unwrap_or(old.proof.shares));
         self.enter(

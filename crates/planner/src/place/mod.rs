@@ -60,6 +60,17 @@ pub fn place(
     }
 }
 
+/// The placement that [`place`] would make. The ledger is left as it was.
+pub fn try_out(
+    world: &mut World,
+    bucket: &Bucket,
+    candidates: &mut [Candidates],
+    waited_seconds: u64,
+    ceilings: &Ceilings,
+) -> Result<Shares, Miss> {
+    place(world, bucket, candidates, waited_seconds, ceilings).inspect(|shares| world.post_shares(bucket, shares, -1))
+}
+
 /// Posts shares that were found earlier, if they all fit.
 pub fn place_again(world: &mut World, bucket: &Bucket, shares: &[Share]) -> bool {
     let posted = (0..shares.len()).take_while(|&index| {
