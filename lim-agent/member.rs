@@ -1,17 +1,16 @@
 //! The agent on any host but the master: it reports over the network, and relays commands' questions.
 
-use std::{
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use cli::{Cluster, Socket};
 use crossbeam::channel::Sender;
 use formats::config::{AgentSettings, Site};
 use model::HostName;
-use rpc::{Assignment, ClientIdentity, Encoded, Link, LocalAgent, Report, SnapshotSource, Target};
+use parking_lot::Mutex;
+use rpc::{Assignment, ClientIdentity, Encoded, Link, LocalAgent, Report, SnapshotSource, Target, frames};
 use tokio::{
+    io::AsyncWriteExt,
     net::UnixListener,
     sync::{Semaphore, watch},
 };
@@ -53,13 +52,9 @@ impl SnapshotSource for Relay {
 }
 
 impl LocalAgent for Relay {
-    async fn reconfigure(&self, _: u32) -> Result<(), rpc::Error> {
+    async fn reconfigure(&self, _: u32, _: rpc::Reread) -> Result<(), rpc::Error> {
         Err(rpc::Error("this host is not the master: reconfigure there".into()))
     }
-}
-
-fn current(setup: &Mutex<Setup>) -> std::sync::MutexGuard<'_, Setup> {
-    setup.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn identity(file: &std::path::Path, host: &HostName, master: &HostName) -> Result<ClientIdentity> {
@@ -72,15 +67,20 @@ fn identity(file: &std::path::Path, host: &HostName, master: &HostName) -> Resul
 }
 
 /// Joins each caller to the scheduler, under the name that the kernel gives for it.
-async fn carry_commands(listener: UnixListener, link: Arc<Link>) {
-    // The other streams are the agent's own.
-    let seats = Arc::new(Semaphore::new(rpc::MOST_STREAMS as usize - 8));
-    while let Ok(seat) = seats.clone().acquire_owned().await {
-        let ((stream, uid), link) = (rpc::accept(&listener).await, link.clone());
+async fn carry_commands(listener: UnixListener, link: Arc<Link>, open_files: usize) {
+    // The other streams and files are for the agent itself, and its jobs.
+    let most = (rpc::MOST_STREAMS as usize - 8).min(open_files / 2);
+    let seats = Arc::new(Semaphore::new(most));
+    loop {
+        let ((mut stream, uid), link) = (rpc::accept(&listener).await, link.clone());
+        let Ok(seat) = seats.clone().try_acquire_owned() else {
+            let refusal = frames::refusal(&format!("this host has {most} commands running, which is the most"));
+            stream.write_all(&refusal).await.ok();
+            continue;
+        };
         tokio::spawn(async move {
-            let user = tokio::task::spawn_blocking(move || if uid == 0 { "root".into() } else { cli::user_name(uid) })
-                .await
-                .ok()?;
+            let name = move || if uid == 0 { "root".into() } else { cli::user_name(uid) };
+            let user = tokio::task::spawn_blocking(name).await.ok()?;
             link.tunnel(Some(&user), stream).await.ok().map(|()| drop(seat))
         });
     }
@@ -96,7 +96,7 @@ impl Member {
 
         let (setup, relay, (reports, latest)) =
             (Arc::new(Mutex::new(setup)), Arc::new(Relay(Arc::default())), watch::channel(None));
-        let envdir = current(&setup).site.envdir.clone();
+        let envdir = setup.lock().site.envdir.clone();
         let executor = Executor::start(cluster.names.clone(), envdir, host.clone(), Route::Linked(relay.0.clone()))?;
         let target = {
             let (setup, patience) = (
@@ -105,7 +105,7 @@ impl Member {
             );
             // The file is read at each attempt, so that enrolling the host again needs no restart.
             move || {
-                let Setup { settings, master, .. } = current(&setup).clone();
+                let Setup { settings, master, .. } = setup.lock().clone();
                 let identity = identity(&file, &host, &master).map_err(|error| rpc::Error(error.to_string()))?;
                 let master = settings.master_address.unwrap_or_else(|| master.to_string());
                 Ok(Target { identity, master, port: settings.port, host: host.clone(), patience })
@@ -117,13 +117,13 @@ impl Member {
             let reports = || WatchStream::new(latest.clone()).filter_map(|report| report);
             runtime.block_on(linked.0.attend(target, reports, |assignment| _ = assign.send(assignment)))
         });
-        let link = relay.0.clone();
+        let (link, open_files) = (relay.0.clone(), cli::raise_file_limit()?);
         let sockets = [
             Socket::open(&cluster.names, cli::RELAY_SOCKET, handle.clone(), move |listener| {
                 rpc::serve_local(listener, relay.clone())
             })?,
             Socket::open(&cluster.names, cli::TUNNEL_SOCKET, handle, move |listener| {
-                carry_commands(listener, link.clone())
+                carry_commands(listener, link.clone(), open_files)
             })?,
         ];
         Ok(Member { setup, reports, sockets, executor })
@@ -132,7 +132,7 @@ impl Member {
 
 impl Role for Member {
     fn settings(&self) -> AgentSettings {
-        current(&self.setup).settings.clone()
+        self.setup.lock().settings.clone()
     }
 
     fn publish(&mut self, report: Report) -> Result<()> {
@@ -143,8 +143,8 @@ impl Role for Member {
     }
 
     fn reconfigure(&mut self) -> Result<()> {
-        let envdir = current(&self.setup).site.envdir.clone();
-        *current(&self.setup) = Setup::of(Site::read(&envdir)?)?;
+        let envdir = self.setup.lock().site.envdir.clone();
+        *self.setup.lock() = Setup::of(Site::read(&envdir)?)?;
         Ok(())
     }
 }

@@ -36,10 +36,7 @@ fn host_names(patterns: &[String]) -> Result<Vec<HostName>> {
 }
 
 fn tls_folder(cluster: &Cluster) -> Result<PathBuf> {
-    let site = cluster
-        .site
-        .as_ref()
-        .context("set LSF_ENVDIR to the cluster's configuration, or make one with `loadstone init`")?;
+    let site = cluster.configuration()?;
     site.master()?.context("the configuration names no master: set LSF_MASTER_LIST in lsf.conf")?;
     Ok(site.tls_folder())
 }

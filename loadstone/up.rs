@@ -98,7 +98,7 @@ fn takes_jobs(cluster: &Cluster) -> Result<bool> {
 
 /// What is in /dev/shm stays for as long as a job may need it.
 fn clear_up(cluster: &Cluster) -> Result<()> {
-    let site = cluster.site.as_ref().context("no configuration")?;
+    let site = cluster.configuration()?;
     // Opened for writing, since a scheduler that was stopped at once has not made it.
     let store = store::Store::open(&SchedulerSettings::of(site)?.store_folder(site, cluster.names.cluster()))?;
     match store.records.numbers(&Filter::default(), 0)?.len() {

@@ -8,10 +8,10 @@ use formats::{TextFile, bsub::Submission};
 use itertools::Itertools;
 use jobs::Spec;
 use model::{
-    JobId, Snapshot, Text,
+    JobId, Text,
     reason::{Pending, PendingReason, Reason},
 };
-use planner::{Admitted, BucketId, Planner, Rules};
+use planner::{Admitted, BucketId, Now, Planner, Rules};
 use resreq::Submitter;
 use serde_json::json;
 use table::Reader;
@@ -37,7 +37,7 @@ pub struct Arguments {
     stats: bool,
 }
 
-/// One line's jobs, which have consecutive ids.
+/// One line's jobs, which have consecutive ids, below those of any real job.
 struct Line {
     number: usize,
     jobs: Result<Jobs, Box<str>>,
@@ -73,6 +73,8 @@ pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result
         Planner::new(rules.clone(), discipline, snapshot),
         cluster.context(snapshot, arguments.trial.from.as_deref())?.submitter,
     );
+    let ledger = cluster.ledger()?.unwrap_or_default();
+    planner.adopt(&ledger, now);
     planner.host_faults().iter().for_each(warn);
     let user = arguments.user.clone().map_or_else(cli::this_user, Text::from);
 
@@ -105,13 +107,13 @@ pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result
             last.0.iter().rev().for_each(|&job| planner.requeue(job));
             let (start, snapshot) = (Instant::now(), reader.refresh_on(&workers)?);
             ensure!(snapshot.roster.schema == schema, "the cluster's resources changed meanwhile: run the plan again");
-            planner.observe(&*cluster.less_running_jobs(snapshot)?, Vec::new());
+            planner.observe_beside(snapshot, &ledger);
             last = (planner.cycle(now, &workers), start.elapsed());
         }
         Ok(last)
     })?;
 
-    print(&lines, &planner, reader.snapshot(), out)?;
+    print(&lines, &planner, now, out)?;
     if arguments.stats {
         let [cycle, commit] = [time, planner.timings.commit].map(|time| time.as_micros() as f64 / 1e3);
         match out.is_json {
@@ -147,8 +149,8 @@ fn admit(
     Ok((submission, admitted))
 }
 
-fn print(lines: &[Line], planner: &Planner, snapshot: &Snapshot, out: &mut Output) -> Result<()> {
-    let (mut explainer, mut explained) = (planner.explainer(cli::now()), HashMap::new());
+fn print(lines: &[Line], planner: &Planner, now: Now, out: &mut Output) -> Result<()> {
+    let (snapshot, mut explainer, mut explained) = (planner.snapshot(), planner.explainer(now), HashMap::new());
     let held = PendingReason { reason: Reason::Held, hosts: snapshot.host_count(), is_lasting: false, shortfall: None };
     let held = Pending { reasons: vec![held], can_never_run: false, next_alternative: None };
     let kept = planner
@@ -208,9 +210,9 @@ fn print(lines: &[Line], planner: &Planner, snapshot: &Snapshot, out: &mut Outpu
                     false => text.extend(cli::pending_lines(pending)),
                 }
                 if let Some(promised) = planner.promise_to(job) {
-                    let start = promised.time().map(|time| time - cli::now().seconds);
+                    let start = promised.time().map(|time| time - now.seconds);
                     let hosts = kept.get(&job).into_iter().flatten();
-                    let when = promised.in_words(|time| format!("within {} s", time - cli::now().seconds));
+                    let when = promised.in_words(|time| format!("within {} s", time - now.seconds));
                     let holds = hosts.clone().map(|(host, slots)| format!(" {slots}*{host}")).join("");
                     text.push(format!("  {when}{}{holds}", if holds.is_empty() { "" } else { "; holds" }));
                     let hosts: serde_json::Map<_, _> =

@@ -27,7 +27,7 @@ pub struct Arguments {
 
 pub fn run(cluster: &Cluster, snapshot: &Snapshot, arguments: &Arguments, out: &mut Output) -> Result<()> {
     let context = cluster.context(snapshot, arguments.from.as_deref())?;
-    let trial = Trial::new(cluster, snapshot, &arguments.job, context.submitter.clone())?;
+    let mut trial = Trial::new(cluster, snapshot, &arguments.job, context.submitter.clone())?;
     let job = trial.admit(&arguments.requirements);
     let requirement = match (&arguments.job.queue, job.as_ref()) {
         (Some(_), Ok(job)) => crate::normalize::report(&job.warnings, false).map(|()| job.combined.clone())?,
@@ -37,10 +37,10 @@ pub fn run(cluster: &Cluster, snapshot: &Snapshot, arguments: &Arguments, out: &
     job.iter().flat_map(|job| &job.unapplied).for_each(|section| cli::warn(format!("{section}: not applied")));
     let outcome = job.and_then(|job| trial.outcome(&job));
     for (part, number) in requirement.parts().zip(1..) {
-        let mut explanation = matcher::explain(snapshot, cluster.units, part.select.clone())?;
+        let mut explanation = matcher::explain(&trial.snapshot, cluster.units, part.select.clone())?;
         let sections = if outcome.is_ok() { trial.sections(part)? } else { Vec::new() };
         sections.into_iter().for_each(|(section, hosts)| explanation.add_section(section, &hosts));
-        let report = Report { snapshot, part, explanation, lists_hosts: arguments.hosts };
+        let report = Report { snapshot: &trial.snapshot, part, explanation, lists_hosts: arguments.hosts };
         if out.is_json {
             let mut record = report.json();
             (!requirement.is_simple()).then(|| record["part"] = number.into());

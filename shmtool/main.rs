@@ -12,9 +12,9 @@ mod top;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
-use clap::{CommandFactory, Parser, error::ErrorKind};
-use cli::{Cluster, Output};
+use anyhow::{Result, bail};
+use clap::{CommandFactory, Parser};
+use cli::{Cluster, Output, WrongCall};
 
 /// Shows what is in a cluster's shared tables.
 #[derive(Parser)]
@@ -79,26 +79,20 @@ fn run(cluster: &Cluster, command: Command, out: &mut Output) -> Result<()> {
         Command::Host { name } => hosts::show(cluster, &cluster.snapshot()?, &name, out),
         Command::Resources => resources::run(&cluster.snapshot()?, out),
         Command::Normalize(arguments) => normalize::run(cluster, &arguments, out),
-        Command::Explain(arguments) => {
-            explain::run(cluster, &*cluster.less_running_jobs(&cluster.snapshot()?)?, &arguments, out)
-        }
+        Command::Explain(arguments) => explain::run(cluster, &cluster.snapshot()?, &arguments, out),
         Command::Segments => segments::list(cluster, out),
         Command::Patterns => scheduler::patterns(&cluster.cycle()?, out),
         Command::Buckets => scheduler::buckets(&cluster.cycle()?, out),
         Command::Cycle => scheduler::cycle(&cluster.cycle()?, out),
-        Command::Top(_) if out.is_json => wrong_call("top draws on a terminal"),
+        Command::Top(_) if out.is_json => {
+            bail!(WrongCall("top draws on a terminal; for JSON use `shmtool hosts --json`"))
+        }
         Command::Top(arguments) => top::run(cluster, arguments),
         Command::Sql { query } => sql::run(&cluster.snapshot()?, &query, out),
-        Command::Export if out.is_json => wrong_call("export writes CSV"),
+        Command::Export if out.is_json => bail!(WrongCall("export writes CSV; for JSON use `shmtool hosts --json`")),
         Command::Export => Ok(formats::inventory::write_csv(&cluster.snapshot()?, &mut out.stream)?),
         Command::Check => segments::check(cluster, out),
         Command::Manual(manual) => manual.write(Arguments::command()),
         Command::Remove => segments::remove(cluster, out),
     }
-}
-
-fn wrong_call(reason: &str) -> ! {
-    Arguments::command()
-        .error(ErrorKind::ArgumentConflict, format!("{reason}; for JSON use `shmtool hosts --json`"))
-        .exit()
 }

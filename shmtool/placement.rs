@@ -1,6 +1,6 @@
 //! What the sections beyond select mean for a requirement, for `shmtool explain`.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use anyhow::{Error, Result};
 use cli::Cluster;
@@ -25,8 +25,10 @@ pub struct Job {
 pub type Outcome = Result<Vec<(Text, u32)>, Pending>;
 
 pub struct Trial<'a> {
+    /// The tables as the job's select would see them.
+    pub snapshot: Cow<'a, Snapshot>,
     rules: Arc<Rules>,
-    snapshot: &'a Snapshot,
+    planner: Planner,
     request: JobRequest,
     submitter: Option<Submitter>,
 }
@@ -37,12 +39,11 @@ impl<'a> Trial<'a> {
             .into_iter()
             .filter_map(|(option, value)| Some([option.into(), value.clone()?]));
         let request = Submission::from_words(options.flatten(), cluster.units).map_err(Error::msg)?.spec.request;
-        Ok(Trial {
-            rules: Arc::new(cluster.rules(Some(snapshot))?.0),
-            snapshot,
-            request: JobRequest { user: cli::this_user(), ..request },
-            submitter,
-        })
+        let (rules, ledger) = (Arc::new(cluster.rules(Some(snapshot))?.0), cluster.ledger()?);
+        let mut planner = Planner::new(rules.clone(), Discipline::FirstFit, snapshot);
+        ledger.iter().for_each(|ledger| planner.adopt(ledger, cli::now()));
+        let snapshot = if ledger.is_some() { Cow::Owned(planner.view().clone()) } else { Cow::Borrowed(snapshot) };
+        Ok(Trial { snapshot, rules, planner, request: JobRequest { user: cli::this_user(), ..request }, submitter })
     }
 
     pub fn admit(&self, requirements: &[String]) -> Result<Admitted> {
@@ -51,27 +52,28 @@ impl<'a> Trial<'a> {
             .map_err(cli::refused)
     }
 
-    pub fn outcome(&self, job: &Admitted) -> Result<Outcome> {
-        let mut planner = Planner::new(self.rules.clone(), Discipline::FirstFit, self.snapshot);
+    pub fn outcome(&mut self, job: &Admitted) -> Result<Outcome> {
+        let planner = &mut self.planner;
         let bucket = planner.bucket_for(job).map_err(cli::refused)?;
         planner.submit(JobId(0), bucket, cli::now());
         planner.cycle(cli::now(), &Workers::ALONE);
         let hosts = planner
             .hosts_of(JobId(0))
             .map(|hosts| hosts.into_iter().map(|(host, slots)| (host.as_str().into(), slots)).collect());
-        Ok(hosts.ok_or_else(|| planner.explainer(cli::now()).pending(&planner, bucket, false)))
+        planner.release(JobId(0));
+        Ok(hosts.ok_or_else(|| planner.explainer(cli::now()).pending(planner, bucket, false)))
     }
 
     /// Each section that can turn a single host away, with the hosts that it does not.
-    pub fn sections(&self, part: &Simple) -> Result<Vec<(String, HostSet)>> {
+    pub fn sections(&mut self, part: &Simple) -> Result<Vec<(String, HostSet)>> {
         let alone = [
             Simple { usage: part.usage.clone(), span: part.span.clone(), ..Simple::default() },
             Simple { compute_units: part.compute_units.clone(), ..Simple::default() },
         ];
-        let mut planner = Planner::new(self.rules.clone(), Discipline::FirstFit, self.snapshot);
         let section = |section: Simple| {
-            let bucket = planner.bucket_for(&self.admit(&[section.to_string()])?).map_err(cli::refused)?;
-            Ok((section.to_string(), planner.explainer(cli::now()).hosts_with_room(&planner, bucket)))
+            let (job, planner) = (self.admit(&[section.to_string()])?, &mut self.planner);
+            let bucket = planner.bucket_for(&job).map_err(cli::refused)?;
+            Ok((section.to_string(), planner.explainer(cli::now()).hosts_with_room(planner, bucket)))
         };
         alone.into_iter().filter(|section| *section != Simple::default()).map(section).collect()
     }

@@ -5,7 +5,7 @@ use std::{
     os::{fd::AsFd, unix::process::CommandExt},
     path::PathBuf,
     process::{Child, ChildStdout, Command, Stdio},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -18,6 +18,7 @@ use nix::{
     sys::signal::{SigSet, Signal, killpg},
     unistd::Pid,
 };
+use parking_lot::Mutex;
 use rpc::Assignment;
 
 /// The exit status by which an ELIM says that it has nothing to report here. Some hard-code the second.
@@ -51,14 +52,7 @@ pub struct State {
     pub restarts: u32,
 }
 
-#[derive(Clone, Default)]
-pub struct SharedState(Arc<Mutex<State>>);
-
-impl SharedState {
-    pub fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+pub type SharedState = Arc<Mutex<State>>;
 
 enum Ending {
     /// It is not to run again.

@@ -1,22 +1,18 @@
 //! What the threads of the master's agent share, and what it answers its peers.
 
-use std::{
-    net::SocketAddr,
-    path::PathBuf,
-    sync::{Arc, Mutex, PoisonError, RwLock},
-    time::Duration,
-};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
 use formats::config::{Farm, Site};
 use jobs::protocol::{Request, Voucher};
 use model::{HostName, Snapshot};
-use rpc::{Encoded, Error, LocalAgent, Outbox, Peer, Register, Report, SnapshotSource};
+use parking_lot::{Mutex, RwLock};
+use rpc::{Encoded, Error, LocalAgent, Outbox, Peer, Register, Report, Reread, SnapshotSource};
 use shm::Namespace;
 use table::{Moment, Reader};
 use tokio::{io::AsyncWriteExt, net::UnixStream};
 
-use super::{entry::Rules, metrics::Metrics, registry::Registry};
+use super::{metrics::Metrics, registry::Registry, row::Rules};
 
 pub struct Core {
     pub names: Namespace,
@@ -26,6 +22,7 @@ pub struct Core {
     pub metrics: Metrics,
     pub register: RwLock<Register>,
     pub reader: Mutex<Option<Reader>>,
+    pub reconfiguring: Mutex<()>,
     /// The scheduler's sockets, by which a new one is noticed.
     pub scheduler: tokio::sync::watch::Sender<Vec<shm::FileId>>,
 }
@@ -35,14 +32,18 @@ pub struct Front(pub Arc<Core>);
 
 impl Core {
     pub fn with_snapshot<T>(&self, use_it: impl FnOnce(&Snapshot) -> T) -> Result<T, table::Error> {
-        let mut kept = self.reader.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = self.reader.lock();
         let reader = kept.take().map_or_else(|| Reader::open(&self.names), Ok)?;
         kept.insert(reader).refresh().map(use_it)
     }
 
-    pub fn reconfigure(&self) -> Result<()> {
+    pub fn reconfigure(&self, part: Reread) -> Result<()> {
         let Some(envdir) = &self.envdir else { return Ok(()) };
-        let (old, new) = (self.registry.rules(), Farm::read(&Site::read(envdir)?)?);
+        let (_one_at_a_time, old, site) = (self.reconfiguring.lock(), self.registry.rules(), Site::read(envdir)?);
+        let new = match part {
+            Reread::Everything => Farm::read(&site)?,
+            Reread::Slots => old.farm.with_slots_of(&site)?,
+        };
         let fixed =
             |farm: &Farm| (farm.master.clone(), farm.settings.listen, farm.settings.metrics, farm.tls_folder.clone());
         ensure!(
@@ -57,12 +58,12 @@ impl Core {
     }
 
     pub fn turn_away_unwelcome(&self) {
-        let enrolled = self.register.read().unwrap_or_else(PoisonError::into_inner).hosts().cloned().collect();
+        let enrolled = self.register.read().hosts().cloned().collect();
         self.registry.turn_away(|rules, peer| self.admit(rules, peer), &enrolled);
     }
 
     fn admit(&self, rules: &Rules, peer: &Peer) -> Result<HostName, Error> {
-        let register = self.register.read().unwrap_or_else(PoisonError::into_inner);
+        let register = self.register.read();
         let revoked = || Error("its certificate has been revoked, or replaced by a newer one".into());
         let host = register.get(&peer.fingerprint).ok_or_else(revoked)?.host.clone();
         match &rules.farm.settings.address_range {
@@ -111,7 +112,10 @@ impl Drop for Session {
 
 impl Front {
     /// Runs work that takes milliseconds away from the threads that receive reports.
-    async fn aside<T: Send + 'static>(&self, work: fn(&Core) -> Result<T>) -> Result<T, Error> {
+    async fn aside<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Core) -> Result<T> + Send + 'static,
+    ) -> Result<T, Error> {
         let core = self.0.clone();
         let outcome = tokio::task::spawn_blocking(move || work(&core)).await;
         outcome.map_err(anyhow::Error::from).flatten().map_err(|error| Error(format!("{error:#}")))
@@ -125,16 +129,13 @@ impl SnapshotSource for Front {
 }
 
 impl LocalAgent for Front {
-    async fn reconfigure(&self, uid: u32) -> Result<(), Error> {
-        let rules = self.0.registry.rules();
-        let name = nix::unistd::User::from_uid(uid.into()).ok().flatten().map(|user| user.name);
-        let is_administrator = name.is_some_and(|name| rules.farm.schema.about.administrators.contains(&name.into()));
-        if uid != 0 && uid != nix::unistd::geteuid().as_raw() && !is_administrator {
-            return Err(Error(
-                "only root, the agent's own account and the cluster's administrators may reconfigure".into(),
-            ));
-        }
-        self.aside(Core::reconfigure).await
+    async fn reconfigure(&self, uid: u32, part: Reread) -> Result<(), Error> {
+        self.aside(move |core| {
+            let is_listed = || core.registry.rules().farm.schema.about.administrators.contains(&cli::user_name(uid));
+            ensure!(core.names.trusts(uid) || is_listed(), "only the cluster's administrators may reconfigure");
+            core.reconfigure(part)
+        })
+        .await
     }
 }
 
@@ -164,7 +165,6 @@ impl rpc::Master for Front {
             .0
             .register
             .read()
-            .unwrap_or_else(PoisonError::into_inner)
             .get(&peer.fingerprint)
             .map(|enrolment| enrolment.users.iter().map(Into::into).collect());
         let users = users.ok_or_else(|| Error("its certificate has been revoked".into()))?;

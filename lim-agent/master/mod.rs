@@ -1,9 +1,9 @@
 //! The agent that keeps the tables: the master's, or any agent where the configuration names no master.
 
 mod core;
-mod entry;
 mod metrics;
 mod registry;
+mod row;
 mod throttle;
 mod watch;
 
@@ -15,13 +15,13 @@ use crossbeam::channel::Sender;
 use formats::config::{AgentSettings, Farm};
 use itertools::Itertools;
 use model::HostName;
-use rpc::{Assignment, Report, Session as _};
+use rpc::{Assignment, Report, Reread, Session as _};
 use tokio::runtime::{Builder, Runtime};
 
 use self::{
     core::{Core, Front, Session},
-    entry::Rules,
     registry::Registry,
+    row::Rules,
     watch::Watch,
 };
 use crate::{
@@ -56,8 +56,17 @@ impl Keeper {
         let (is_master, metrics_address) = (farm.master.is_some(), farm.settings.metrics);
         let threads = if is_master { std::thread::available_parallelism()?.get().min(MOST_THREADS) } else { 1 };
         let registry = Registry::start(&cluster.names, Rules::new(farm), SHARDS_PER_THREAD * threads)?;
-        let (metrics, register, reader, scheduler) = Default::default();
-        let core = Arc::new(Core { names: cluster.names, envdir, registry, metrics, register, reader, scheduler });
+        let (metrics, register, reader, reconfiguring, scheduler) = Default::default();
+        let core = Arc::new(Core {
+            names: cluster.names,
+            envdir,
+            registry,
+            metrics,
+            register,
+            reader,
+            reconfiguring,
+            scheduler,
+        });
         let own = core.open(
             host.clone(),
             None,
@@ -112,7 +121,7 @@ impl Role for Keeper {
     }
 
     fn reconfigure(&mut self) -> Result<()> {
-        self.core.reconfigure()
+        self.core.reconfigure(Reread::Everything)
     }
 }
 

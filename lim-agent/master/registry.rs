@@ -2,7 +2,7 @@
 
 use std::{
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
@@ -12,14 +12,23 @@ use ahash::{AHashMap, AHashSet};
 use anyhow::Result;
 use itertools::Itertools;
 use model::{HostName, bookkeeping::Note};
+use parking_lot::{Mutex, MutexGuard};
 use rpc::{Outbox, Peer, Report};
 use shm::Namespace;
 use table::{Moment, Writer};
 
 use super::{
-    entry::{Heard, Link, Row, Rules},
+    row::{Heard, Row, Rules},
     throttle::Throttle,
 };
+
+/// The stream on which a host reports.
+struct Link {
+    session: u64,
+    /// Nothing for the master's own host.
+    peer: Option<Peer>,
+    outbox: Outbox,
+}
 
 struct Entry {
     heard: Heard,
@@ -47,10 +56,6 @@ pub struct Registry {
     shards: Vec<Mutex<Shard>>,
     sessions: AtomicU64,
     pub log: Throttle,
-}
-
-fn lock(shard: &Mutex<Shard>) -> MutexGuard<'_, Shard> {
-    shard.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Registry {
@@ -82,16 +87,16 @@ impl Registry {
     }
 
     fn shard(&self, host: &HostName) -> MutexGuard<'_, Shard> {
-        lock(&self.shards[self.shard_of(host)])
+        self.shards[self.shard_of(host)].lock()
     }
 
     pub fn rules(&self) -> Arc<Rules> {
-        lock(&self.shards[0]).rules.clone()
+        self.shards[0].lock().rules.clone()
     }
 
     /// Puts every host under `rules` in one step, or changes nothing. Reports wait meanwhile.
     pub fn reconfigure(&self, rules: Arc<Rules>) -> Result<()> {
-        let mut shards = self.shards.iter().map(lock).collect_vec();
+        let mut shards = self.shards.iter().map(Mutex::lock).collect_vec();
         // A host that is no longer listed stays only if it is connected, like any other that has a certificate.
         let stay = shards.iter().flat_map(|shard| {
             shard.hosts.iter().filter(|(name, entry)| entry.link.is_some() || !shard.rules.farm.lists(name))
@@ -224,7 +229,7 @@ impl Registry {
 
     fn forget(&self, is_doomed: impl Fn(&Rules, &HostName, &mut Entry) -> bool) {
         for shard in &self.shards {
-            let Shard { rules, writer, hosts } = &mut *lock(shard);
+            let Shard { rules, writer, hosts } = &mut *shard.lock();
             for (name, _) in hosts.extract_if(|name, entry| is_doomed(rules, name, entry) && !rules.farm.lists(name)) {
                 writer.leave(&name).unwrap_or_else(|error| self.log.warn(format_args!("{error}")));
             }
@@ -238,7 +243,7 @@ impl Registry {
             self.shard(name).hosts.get(name).is_some_and(|entry| entry.link.is_some() && entry.heard.is_live(now))
         };
         let (rules, everyone) = (self.rules(), || {
-            self.shards.iter().flat_map(|shard| lock(shard).hosts.keys().cloned().collect_vec()).collect()
+            self.shards.iter().flat_map(|shard| shard.lock().hosts.keys().cloned().collect_vec()).collect()
         });
         let mut pools = rules
             .farm
@@ -259,14 +264,14 @@ impl Registry {
 
     /// Puts back segments that were deleted.
     pub fn maintain(&self) -> Result<(), table::Error> {
-        lock(&self.shards[0]).writer.maintain()
+        self.shards[0].lock().writer.maintain()
     }
 
     pub fn retire(&self) {
-        lock(&self.shards[0]).writer.retire();
+        self.shards[0].lock().writer.retire();
     }
 
     pub fn connected(&self) -> usize {
-        self.shards.iter().map(|shard| lock(shard).hosts.values().filter(|entry| entry.link.is_some()).count()).sum()
+        self.shards.iter().map(|shard| shard.lock().hosts.values().filter(|entry| entry.link.is_some()).count()).sum()
     }
 }

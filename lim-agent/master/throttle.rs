@@ -1,8 +1,11 @@
+//! The master's log of its peers' faults.
+
 use std::{
     fmt,
-    sync::{Mutex, PoisonError},
     time::{Duration, Instant},
 };
+
+use parking_lot::Mutex;
 
 const WINDOW: Duration = Duration::from_secs(10);
 const LINES_PER_WINDOW: u32 = 100;
@@ -13,7 +16,7 @@ pub struct Throttle(Mutex<Option<(Instant, u32)>>);
 
 impl Throttle {
     pub fn warn(&self, line: fmt::Arguments) {
-        let mut window = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut window = self.0.lock();
         if let Some((_, lines)) =
             window.take_if(|(start, _)| start.elapsed() > WINDOW).filter(|(_, lines)| *lines > LINES_PER_WINDOW)
         {

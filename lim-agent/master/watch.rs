@@ -1,14 +1,9 @@
 //! What the master does by the clock: notice enrolments, hand pools on, forget hosts, and mend the segments.
 
-use std::{
-    os::unix::fs::MetadataExt,
-    sync::{Arc, PoisonError},
-    time::Duration,
-};
+use std::{os::unix::fs::MetadataExt, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use model::HostName;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rpc::{MasterIdentity, Register};
 use tokio::runtime::Handle;
 
@@ -16,12 +11,12 @@ use super::core::{Core, Front};
 
 const TICK: Duration = Duration::from_millis(250);
 /// The files that the agent needs beside those for hosts.
-const OTHER_FILES: u64 = 200;
+const OTHER_FILES: usize = 200;
 
 pub struct Watch {
     core: Arc<Core>,
     runtime: Handle,
-    open_files: u64,
+    open_files: usize,
     is_listening: bool,
     /// The inode and change time of the register that was last read.
     register: Option<(u64, i64, i64)>,
@@ -30,8 +25,7 @@ pub struct Watch {
 
 impl Watch {
     pub fn start(core: Arc<Core>, runtime: Handle) -> Result<()> {
-        let (_, open_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        setrlimit(Resource::RLIMIT_NOFILE, open_files, open_files)?;
+        let open_files = cli::raise_file_limit()?;
         let mut watch =
             Watch { core, runtime, open_files, is_listening: false, register: None, pool_holders: Vec::new() };
         watch.tick()?;
@@ -60,14 +54,14 @@ impl Watch {
         if stamp != self.register {
             let register = Register::read(folder)?;
             // A link, and its connection to the scheduler.
-            let needed = 2 * register.hosts().len() as u64 + OTHER_FILES;
+            let needed = 2 * register.hosts().len() + OTHER_FILES;
             if needed > self.open_files {
                 tracing::warn!(
                     "the open-file limit is {}, and the enrolled hosts need {needed}: raise `ulimit -Hn` or LimitNOFILE",
                     self.open_files
                 );
             }
-            (*self.core.register.write().unwrap_or_else(PoisonError::into_inner), self.register) = (register, stamp);
+            (*self.core.register.write(), self.register) = (register, stamp);
             self.core.turn_away_unwelcome();
         }
         if !self.is_listening

@@ -1,6 +1,6 @@
 //! `lsadmin`
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use cli::{Cluster, Output, plural};
 use formats::config::{Farm, SchedulerSettings};
 use indexmap::IndexMap;
@@ -34,7 +34,7 @@ pub struct Options {
 
 /// Clients look here for the folders and units, so those are given even where the file leaves them to their defaults.
 pub fn show_configuration(cluster: &Cluster, out: &mut Output) -> Result<()> {
-    let site = cluster.site.as_ref().context("set LSF_ENVDIR to the folder of lsf.conf")?;
+    let site = cluster.configuration()?;
     let mut settings = IndexMap::from([("LSF_UNIT_FOR_LIMITS", "MB".to_string()), ("LSB_JOB_MEMLIMIT", "Y".into())]);
     settings.extend(site.conf.keys().filter_map(|key| Some((key, site.conf.get(key)?.into()))));
     let folders = [
@@ -53,7 +53,7 @@ impl Command {
         let (Command::Ckconfig(options) | Command::Reconfig { options, .. }) = self else {
             return show_configuration(cluster, out);
         };
-        let site = cluster.site.as_ref().context("set LSF_ENVDIR to the folder of lsf.conf")?;
+        let site = cluster.configuration()?;
         ensure!(site.envdir.join("lsf.conf").exists(), "{} has no lsf.conf", site.envdir.display());
         let farm = Farm::read(site)?;
         if !farm.ignored.is_empty() {
@@ -76,7 +76,7 @@ impl Command {
                 !agents.is_empty(),
                 "no agent keeps the tables here: run this on {master}, while `lim-agent run` runs there"
             );
-            agents.iter().try_for_each(|socket| rpc::request_reconfiguration(socket))?;
+            agents.iter().try_for_each(|socket| rpc::request_reconfiguration(socket, rpc::Reread::Everything))?;
             out.line("The new configuration is in force.")?;
         }
         Ok(())

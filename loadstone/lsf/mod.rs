@@ -11,7 +11,7 @@ mod lsinfo;
 mod lsload;
 mod shared;
 
-use std::{ffi::OsString, fmt, process::ExitCode};
+use std::{ffi::OsString, process::ExitCode};
 
 use cli::{ClusterChoice, Output};
 use jobs::protocol::Action;
@@ -68,20 +68,13 @@ pub fn programs() -> impl Iterator<Item = clap::Command> {
 }
 
 /// Ends a command with this status, once it has said all that there is to say.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("exit status {0}")]
 struct Exit(u8);
 
 impl Exit {
     const FAILURE: Exit = Exit(FAILURE);
 }
-
-impl fmt::Display for Exit {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "exit status {}", self.0)
-    }
-}
-
-impl std::error::Error for Exit {}
 
 /// LSF's long options have one dash, and clap's two.
 pub fn with_two_dashes(word: OsString) -> OsString {
@@ -91,16 +84,9 @@ pub fn with_two_dashes(word: OsString) -> OsString {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("Not enough host(s) currently eligible")]
 struct NoEligibleHost;
-
-impl fmt::Display for NoEligibleHost {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("Not enough host(s) currently eligible")
-    }
-}
-
-impl std::error::Error for NoEligibleHost {}
 
 impl Command {
     /// `bsub` has a reader of its own, which must get its words as they are.

@@ -12,7 +12,7 @@ use jobs::{
     Cause, Ending, Event, Millis, State,
     protocol::{Greeting, Notice, Order, Run},
 };
-use model::{HostName, JobId, Text, builtin::STATUS, reason::Reason};
+use model::{HostName, JobId, Text, builtin::STATUS};
 use planner::{Access, Planner};
 use rpc::frames::Mailbox;
 
@@ -74,9 +74,9 @@ impl Agents {
         if std::mem::take(&mut self.has_changed) {
             planner.set_access(|host| {
                 let agent = self.linked.get(host);
-                let closure = self.closed.contains(host).then(|| Reason::Closed("closed".into()));
                 Access {
-                    closure: closure.or(agent.is_none().then_some(Reason::Unreachable)),
+                    is_closed: self.closed.contains(host),
+                    is_unreachable: agent.is_none(),
                     users: agent.and_then(|agent| agent.users.clone()),
                 }
             });

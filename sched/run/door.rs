@@ -4,7 +4,7 @@ use std::{
     io,
     path::PathBuf,
     sync::{
-        Arc, Mutex, PoisonError, RwLock,
+        Arc,
         atomic::{AtomicU64, Ordering},
     },
     time::{Duration, Instant},
@@ -17,7 +17,8 @@ use jobs::{
     protocol::{Filter, Greeting, Listed, Live, Notice, Request, Voucher},
 };
 use model::{HostName, JobId, Text};
-use rpc::frames::{self, Mailbox};
+use parking_lot::{Mutex, RwLock};
+use rpc::frames::{self, Mailbox, answer, refusal};
 use shm::Namespace;
 use store::{Listing, Records};
 use tokio::{
@@ -56,10 +57,6 @@ impl Caller {
 
 /// Takes a reply, as a frame.
 pub type Replier = oneshot::Sender<Vec<u8>>;
-
-pub fn refusal(reason: &str) -> Vec<u8> {
-    frames::frame(&Err::<(), _>(reason))
-}
 
 pub enum Message {
     Call(Caller, Box<Request>, Replier),
@@ -139,7 +136,7 @@ impl Door {
 
     /// A directory server may take its time, so the name is looked up aside.
     async fn account(&self, uid: u32) -> io::Result<(Text, Arc<Semaphore>)> {
-        let accounts = || self.accounts.lock().unwrap_or_else(PoisonError::into_inner);
+        let accounts = || self.accounts.lock();
         let known =
             accounts().get(&uid).map(|account| (account.name.clone(), account.looked_up, account.seats.clone()));
         if let Some((name, _, seats)) = known.clone().filter(|(_, looked_up, _)| looked_up.elapsed() < NAME_LIFE) {
@@ -152,7 +149,7 @@ impl Door {
     }
 
     fn is_administrator(&self, user: &Text) -> bool {
-        self.terms.read().unwrap_or_else(PoisonError::into_inner).administrators.contains(user)
+        self.terms.read().administrators.contains(user)
     }
 
     fn remote_caller(&self, host: Text, user: Text, users: &[Text]) -> Caller {
@@ -238,7 +235,7 @@ impl Door {
 
     /// The time before which a finished job is known only to `bhist` and `bacct`.
     pub fn horizon(&self) -> Millis {
-        cli::now_millis() - 1000 * Millis::from(self.terms.read().unwrap_or_else(PoisonError::into_inner).clean_period)
+        cli::now_millis() - 1000 * Millis::from(self.terms.read().clean_period)
     }
 
     /// Reads the store on another thread, through a connection that is kept for the next query.
@@ -248,7 +245,7 @@ impl Door {
     ) -> io::Result<T> {
         let door = self.clone();
         let aside = move || {
-            let readers = || door.readers.lock().unwrap_or_else(PoisonError::into_inner);
+            let readers = || door.readers.lock();
             let kept = readers().pop();
             let records = kept.map_or_else(|| Records::open(&door.folder), Ok)?;
             records.together(|| read(&records)).inspect(|_| readers().push(records))
@@ -279,7 +276,7 @@ impl Door {
             if wants_live {
                 self.annotate(&mut page).await;
             }
-            to.write_all(&frames::frame(&Ok::<_, ()>((page, listing.has_more())))).await?;
+            to.write_all(&answer((page, listing.has_more()))).await?;
             if !listing.has_more() {
                 return Ok(());
             }

@@ -11,6 +11,7 @@ mod door;
 mod perfmon;
 mod publish;
 mod round;
+mod slots;
 mod submit;
 
 use std::{
@@ -19,10 +20,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use cli::{Cluster, Socket};
 use formats::config::SchedulerSettings;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use store::Store;
 use table::{Origin, Reader};
 use tokio::{
@@ -41,10 +41,8 @@ const ROUND: usize = 4096;
 
 pub fn run(cluster: Cluster) -> Result<()> {
     cli::start_log();
-    let site =
-        cluster.site.as_ref().context("set LSF_ENVDIR to the cluster's configuration, or use `loadstone up DIR`")?;
-    let (settings, (_, files)) = (SchedulerSettings::of(site)?, getrlimit(Resource::RLIMIT_NOFILE)?);
-    setrlimit(Resource::RLIMIT_NOFILE, files, files)?;
+    let site = cluster.configuration()?;
+    let (settings, files) = (SchedulerSettings::of(site)?, cli::raise_file_limit()?);
     // A file that may grow no more is then a full disk, and not the end.
     signal_hook::flag::register(libc::SIGXFSZ, Arc::default())?;
     let folder = settings.store_folder(site, cluster.names.cluster());
@@ -56,7 +54,7 @@ pub fn run(cluster: Cluster) -> Result<()> {
     );
 
     let (messages, inbox) = mpsc::unbounded_channel();
-    let door = Arc::new(Door::new(cluster.names.clone(), settings, folder, files as usize / 4, messages));
+    let door = Arc::new(Door::new(cluster.names.clone(), settings, folder, files / 4, messages));
     let runtime = tokio::runtime::Builder::new_current_thread().max_blocking_threads(8).enable_all().build()?;
     let outcome = runtime.block_on(async {
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);

@@ -46,7 +46,7 @@ impl<T: Posted> Page<T> {
         // With /dev/shm full the old segment stays marked as behind, and readers ask instead.
         self.is_behind = self.posting.publish(&contents).is_err();
         if !self.callers.is_empty() {
-            let reply = rpc::frames::frame(&Ok::<_, ()>(contents));
+            let reply = rpc::frames::answer(contents);
             self.callers.drain(..).for_each(|caller| _ = caller.send(reply.clone()));
         }
         self.not_before = start + Duration::from_millis(250).max(50 * start.elapsed());
@@ -128,8 +128,7 @@ fn board_of(book: &Book, started: Millis, totals: Totals) -> Board {
             running: u64::from(host.used).saturating_sub(suspended),
             suspended,
         };
-        let named = |id, amount| (snapshot.schema()[id].name.clone(), amount);
-        let (reserved, left) = host.reserved.iter().map(|&(id, held, left)| (named(id, held), named(id, left))).unzip();
+        let reserved = host.reserved.iter().map(|&(id, held)| (snapshot.schema()[id].name.clone(), held)).collect();
         Some(board::Host {
             name: name.as_str().into(),
             status,
@@ -137,7 +136,6 @@ fn board_of(book: &Book, started: Millis, totals: Totals) -> Board {
             slots_per_user: host.slots_per_user,
             taken,
             reserved,
-            left,
         })
     };
     let queue = |(name, queue): (&Text, &Result<model::policy::Queue, String>)| board::Queue {

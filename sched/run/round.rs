@@ -3,18 +3,18 @@
 use std::{
     num::NonZero,
     rc::Rc,
-    sync::{Arc, PoisonError, atomic::Ordering},
+    sync::{Arc, atomic::Ordering},
     time::{Duration, Instant},
 };
 
 use ahash::AHashMap;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use board::Totals;
 use cli::Cluster;
 use jobs::protocol::{Live, Request};
-use model::{JobId, Snapshot};
+use model::JobId;
 use planner::Rules;
-use rpc::frames::frame;
+use rpc::frames::{answer, frame, refusal};
 use store::Store;
 use table::Reader;
 use tokio::sync::oneshot;
@@ -23,8 +23,9 @@ use workers::Workers;
 use super::{
     agents::Agents,
     book::Book,
-    door::{Caller, Door, Message, Replier, Terms, refusal},
+    door::{Caller, Door, Message, Replier, Terms},
     publish::Publisher,
+    slots,
 };
 
 /// How often the tables are looked at while jobs wait, and while none does. Load has no other way to wake us.
@@ -56,10 +57,14 @@ pub fn halt_reason(error: &anyhow::Error) -> String {
     format!("the scheduler has halted until it can go on safely: {error}")
 }
 
-/// Reads the lsb.* files, and gives the warnings too.
-fn read_rules(cluster: &Cluster, snapshot: &Snapshot) -> Result<(Arc<Rules>, Vec<String>)> {
-    let (rules, ignored) = cluster.rules(Some(snapshot))?;
-    let warnings = cli::warnings_about(&rules, &ignored);
+/// Reads the lsb.* files, brings the tables up to date with them, and gives the warnings too.
+fn read_rules(cluster: &Cluster, reader: &mut Reader) -> Result<(Arc<Rules>, Vec<String>)> {
+    let (rules, ignored) = cluster.rules(Some(reader.refresh()?))?;
+    let mut warnings = cli::warnings_about(&rules, &ignored);
+    let unpublished = slots::publish(cluster, &rules, reader.snapshot()).err();
+    warnings.extend(unpublished.map(|fault| format!("the tables keep the old MXJ: {fault}")));
+    let schema = reader.snapshot().roster.schema.clone();
+    ensure!(reader.refresh()?.roster.schema == schema, "the cluster's resources changed meanwhile");
     warnings.iter().for_each(|warning| tracing::warn!("{}", cli::printable(warning)));
     Ok((Arc::new(rules), warnings))
 }
@@ -67,7 +72,7 @@ fn read_rules(cluster: &Cluster, snapshot: &Snapshot) -> Result<(Arc<Rules>, Vec
 impl Scheduler {
     pub fn load(cluster: &Cluster, store: &Rc<Store>, door: &Arc<Door>) -> Result<Self> {
         let (cluster, mut reader) = (cluster.read_again()?, Reader::open(&cluster.names)?);
-        let book = Book::load(store.clone(), read_rules(&cluster, reader.refresh()?)?.0, reader.snapshot())?;
+        let book = Book::load(store.clone(), read_rules(&cluster, &mut reader)?.0, reader.snapshot())?;
         let (replies, annotations, waiters, totals) = Default::default();
         let scheduler = Scheduler {
             agents: Agents::new(store.records.closed_hosts()?),
@@ -93,7 +98,7 @@ impl Scheduler {
     fn announce_terms(&self) {
         let administrators = self.book.planner.snapshot().schema().about.administrators.clone();
         let terms = Terms { administrators, clean_period: self.book.rules.policy().clean_period };
-        *self.door.terms.write().unwrap_or_else(PoisonError::into_inner) = terms;
+        *self.door.terms.write() = terms;
     }
 
     /// Reads every unfinished job again under these rules.
@@ -141,7 +146,7 @@ impl Scheduler {
         self.agents.send_orders();
         self.replies.drain(..).for_each(|(replier, reply)| _ = replier.send(reply));
         let waiters = news.finished.iter().filter_map(|number| self.waiters.remove(number)).flatten();
-        waiters.for_each(|waiter| _ = waiter.send(frame(&Ok::<_, ()>(()))));
+        waiters.for_each(|waiter| _ = waiter.send(answer(())));
         self.annotations.drain(..).for_each(|(jobs, sender)| _ = sender.send(self.book.annotate(&jobs)));
         self.publisher
             .publish(&self.book, Totals { queries: self.door.queries.load(Ordering::Relaxed), ..self.totals });
@@ -179,10 +184,11 @@ impl Scheduler {
         const ONLY_ADMINISTRATORS: &str =
             "User permission denied: this is for administrators, on the master unless LOADSTONE_REMOTE_ADMIN=Y";
         Ok(match (request, &caller.restriction) {
-            (Request::Wait(_), _) => frame(&Ok::<_, ()>(())),
+            (Request::Wait(_), _) => answer(()),
+            (Request::Ledger, _) => answer(self.book.planner.ledger()),
             (_, Some(restriction)) => refusal(&format!("User permission denied: {restriction}")),
-            (Request::Submit(batch), _) => frame(&Ok::<_, ()>(self.submit(caller, batch)?)),
-            (Request::Control(filter, action), _) => frame(&Ok::<_, ()>(self.control(caller, &filter, action)?)),
+            (Request::Submit(batch), _) => answer(self.submit(caller, batch)?),
+            (Request::Control(filter, action), _) => answer(self.control(caller, &filter, action)?),
             (Request::Payload(number), _) => frame(&self.payload(caller, number)?),
             _ if !caller.is_administrator => refusal(ONLY_ADMINISTRATORS),
             (Request::Gate(hosts, is_open), _) => frame(&self.gate(&hosts, is_open)?),
@@ -192,8 +198,7 @@ impl Scheduler {
     }
 
     fn reconfigure(&mut self) -> Result<Result<Vec<String>, String>> {
-        let read =
-            self.cluster.read_again().and_then(|cluster| Ok((read_rules(&cluster, self.reader.refresh()?)?, cluster)));
+        let read = self.cluster.read_again().and_then(|cluster| Ok((read_rules(&cluster, &mut self.reader)?, cluster)));
         let ((rules, mut warnings), cluster) = match read {
             Ok(read) => read,
             Err(error) => return Ok(Err(format!("the old configuration stays: {error:#}"))),
@@ -221,7 +226,8 @@ impl Scheduler {
             |(old, new): (&Vec<f64>, &Vec<f64>)| old.iter().zip(new).all(|(old, new)| old.to_bits() == new.to_bits());
         if has_new_roster && old.roster.schema != new.roster.schema {
             self.cluster = self.cluster.read_again()?;
-            self.reload(read_rules(&self.cluster, new)?.0)?;
+            let (rules, _) = read_rules(&self.cluster, &mut self.reader)?;
+            self.reload(rules)?;
         } else if self.book.is_worth_reloading(has_new_roster) {
             self.reload(self.book.rules.clone())?;
         } else if has_new_roster

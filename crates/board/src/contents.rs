@@ -151,8 +151,6 @@ pub struct Host {
     pub taken: Counts,
     /// What is reserved on it, or in a pool that it shares.
     pub reserved: Vec<(Text, f64)>,
-    /// What that leaves of each of those resources.
-    pub left: Vec<(Text, f64)>,
 }
 
 /// One queue.

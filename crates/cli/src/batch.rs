@@ -17,9 +17,9 @@ pub fn warn(text: impl std::fmt::Display) {
     writeln!(std::io::stderr(), "warning: {}", printable(&text.to_string())).ok();
 }
 
-/// The time for a cycle that stands alone.
+/// The time for a cycle.
 pub fn now() -> Now {
-    Now { seconds: 1, minute_of_week: crate::minute_of_week() }
+    Now { seconds: crate::now_millis().max(0) as u64 / 1000, minute_of_week: crate::minute_of_week() }
 }
 
 impl Cluster {

@@ -56,6 +56,13 @@ impl Cluster {
         ClusterChoice { cluster: Some(self.names.cluster().into()) }.resolve()
     }
 
+    /// Its files, for a command that cannot do without them.
+    pub fn configuration(&self) -> Result<&Site> {
+        self.site
+            .as_ref()
+            .context("set LSF_ENVDIR to the folder of lsf.conf, or make a cluster with `loadstone up DIR`")
+    }
+
     /// The sockets of this role on which an agent listens.
     pub fn sockets(&self, role: &str) -> Result<Vec<PathBuf>> {
         Ok(self

@@ -1,30 +1,16 @@
-use std::{fmt, io, io::Write, process::ExitCode};
+use std::{io, io::Write, process::ExitCode};
 
 use crate::printable;
 
 /// A failure whose cause the command has already printed.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("see above")]
 pub struct Reported;
 
-impl fmt::Display for Reported {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("see above")
-    }
-}
-
-impl std::error::Error for Reported {}
-
 /// Options that do not go together, or a value that one does not take.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct WrongCall(pub &'static str);
-
-impl fmt::Display for WrongCall {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(self.0)
-    }
-}
-
-impl std::error::Error for WrongCall {}
 
 /// Prints a command's error, if it has one, and gives its exit status. A closed pipe ends it quietly.
 pub fn finish(outcome: anyhow::Result<()>) -> ExitCode {

@@ -1,8 +1,9 @@
-//! The name and the wall clock of the machine that a program runs on.
+//! The machine that a program runs on: its name, wall clock, accounts and limits.
 
 use anyhow::Result;
 use jobs::Millis;
 use model::HostName;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 /// This machine's name.
 pub fn this_host() -> Result<HostName> {
@@ -33,6 +34,13 @@ pub fn short_time(at: Millis) -> String {
 /// `Sat Jan  2 06:00:37`
 pub fn long_time(at: Millis) -> String {
     local_time(at, "%a %b %e %H:%M:%S")
+}
+
+/// Lets this process have as many open files as it may, and says how many that is.
+pub fn raise_file_limit() -> Result<usize> {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
+    Ok(most as usize)
 }
 
 /// The name of an account, or else its uid.

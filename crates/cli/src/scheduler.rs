@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Error, Result, anyhow, bail, ensure};
 use board::{Board, Cycle, Posted};
 use jobs::protocol::{Filter, Listed, Request};
+use planner::Ledger;
 use rpc::frames;
 use serde::de::DeserializeOwned;
 
@@ -34,7 +35,11 @@ fn exchange<T: DeserializeOwned>(
     timeout: Option<Duration>,
 ) -> io::Result<(Result<T, String>, BufReader<UnixStream>)> {
     stream.set_read_timeout(timeout).and(stream.set_write_timeout(timeout))?;
-    frames::send(&stream, request)?;
+    // A caller that is turned away unread is still told why.
+    frames::send(&stream, request).or_else(|cause| match cause.kind() {
+        io::ErrorKind::BrokenPipe => Ok(()),
+        _ => Err(cause),
+    })?;
     let mut stream = BufReader::new(stream);
     Ok((frames::receive(&mut stream)?, stream))
 }
@@ -65,10 +70,10 @@ impl Cluster {
         self.posted(&Request::Board)
     }
 
-    /// The same if a scheduler is there, with no waiting for one.
-    pub(crate) fn board_if_any(&self) -> Result<Option<Board>> {
-        match self.connect().map(|stream| exchange(stream, &Request::Board, Some(PATIENCE))) {
-            Some(Ok((board, _))) => board.map(Some).map_err(Error::msg),
+    /// What running jobs hold, which the tables do not show. There is no waiting for a scheduler that is not there.
+    pub fn ledger(&self) -> Result<Option<Ledger>> {
+        match self.connect().map(|stream| exchange(stream, &Request::Ledger, Some(PATIENCE))) {
+            Some(Ok((ledger, _))) => ledger.map(Some).map_err(Error::msg),
             Some(Err(cause)) if cause.kind() == io::ErrorKind::WouldBlock => bail!("the scheduler does not answer"),
             _ => Ok(None),
         }

@@ -31,6 +31,8 @@ pub enum Request {
     Board,
     /// Gives the last cycle's record.
     Cycle,
+    /// Gives the planner's ledger.
+    Ledger,
     /// Opens or closes hosts, and gives their names as a `Vec<Text>`.
     Gate(NameList, bool),
     /// Reads the lsb.* files again, and gives the warnings as a `Vec<String>`.

@@ -73,16 +73,9 @@ pub(crate) struct Bucket {
 }
 
 /// A select that says `local` was read with no submitting host.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("`local` stands for the submitting host's value: name that host with --from")]
 pub struct NoSubmitter;
-
-impl fmt::Display for NoSubmitter {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("`local` stands for the submitting host's value: name that host with --from")
-    }
-}
-
-impl std::error::Error for NoSubmitter {}
 
 /// The requirements that a [`crate::Matcher`] will answer.
 #[derive(Debug)]

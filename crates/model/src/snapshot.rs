@@ -118,6 +118,11 @@ impl Snapshot {
         }
     }
 
+    /// The two kinds by which configuration and requirements can single a host out.
+    pub fn model_and_type(&self, host: HostIndex) -> [Option<&str>; 2] {
+        [builtin::MODEL, builtin::TYPE].map(|id| self.strings.text(self.cells(id)[host.index()]))
+    }
+
     /// The hosts that have a static Boolean.
     pub fn feature(&self, resource: ResourceId) -> &HostSet {
         let Column::Feature { hosts, .. } = &self.roster.columns[resource.index()] else {

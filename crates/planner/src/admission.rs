@@ -8,7 +8,7 @@ use std::{
 use indexmap::IndexMap;
 use itertools::Itertools;
 use model::{
-    Better, JobRequest, Schema, Text, Units,
+    Better, HostRows, JobRequest, Schema, Text, Units,
     policy::{JobOrder, Lint, NameList, Policy, Queue},
 };
 use resreq::{
@@ -81,6 +81,7 @@ impl Admitted {
 pub struct Rules {
     /// Whether any row of lsb.hosts has a `JL/U`.
     pub(crate) has_user_limits: bool,
+    pub(crate) host_rows: HostRows,
     pub(crate) policy: Policy,
     pub(crate) schema: Arc<Schema>,
     /// The same with `job.user` and the others, for `ACCEPT`.
@@ -135,6 +136,7 @@ impl Rules {
         let (checks_names, schema) = (schema.is_some(), schema.unwrap_or_default());
         Ok(Rules {
             has_user_limits: policy.host_rules.iter().any(|(_, row)| row.slots_per_user.is_some()),
+            host_rows: HostRows::new(&policy),
             policy,
             two_sided_schema: schema.with_job_attributes(),
             schema,
@@ -169,6 +171,11 @@ impl Rules {
     /// The site's policy.
     pub fn policy(&self) -> &Policy {
         &self.policy
+    }
+
+    /// Its rows of lsb.hosts.
+    pub fn host_rows(&self) -> &HostRows {
+        &self.host_rows
     }
 
     /// A job that already runs under a combined requirement, if that can still be read.

@@ -92,7 +92,7 @@ pub struct Counter {
     pub id: u32,
     pub name: Text,
     pub counted: Counted,
-    pub bound: Bound,
+    pub allowance: Allowance,
     pub hosts: CounterHosts,
     pub is_per_host: bool,
 }
@@ -108,8 +108,14 @@ pub enum Counted {
 pub enum CounterHosts {
     All,
     List(ListId),
-    /// Those that have a `JL/U`, which is then the bound.
+    /// Those that have a `JL/U`.
     WithUserLimit,
+}
+
+pub enum Allowance {
+    Limit(Bound),
+    /// The host's `JL/U`.
+    UserLimit,
 }
 
 pub enum Verdict {

@@ -7,8 +7,8 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 use matcher::{HostTest, Term};
 use model::{
-    JOB_ATTRIBUTES, Text, Value, builtin,
-    policy::{Bound, Consumers, Groups, Measure, NameList},
+    JOB_ATTRIBUTES, JobRequest, Text, Value, builtin,
+    policy::{Consumers, Groups, Measure, NameList},
 };
 use resreq::{Condition, Context, Form, order::Order};
 use smallvec::SmallVec;
@@ -40,7 +40,8 @@ type Select = (Vec<Term>, Order, [Option<ListId>; 2]);
 pub struct Catalogue {
     pub buckets: Vec<Bucket>,
     pub selects: IndexSet<Select, ahash::RandomState>,
-    ids: AHashMap<Key, BucketId>,
+    /// By bucket.
+    keys: IndexSet<Key, ahash::RandomState>,
     /// A limit, and those of the user, queue and project for which it is kept apart.
     counters: IndexSet<(usize, [Option<Text>; 3])>,
     /// What the first so many kinds of need reserve on every host.
@@ -66,8 +67,8 @@ impl Catalogue {
             run_limit: job.run_limit,
             handicap: job.handicap,
         };
-        if let Some(&id) = self.ids.get(&key) {
-            return Ok(id);
+        if let Some(place) = self.keys.get_index_of(&key) {
+            return Ok(BucketId(place as u32));
         }
         let (policy, queue) = (&rules.policy, rules.queue_or_blank(&job.queue));
         job.hosts.iter().try_for_each(|hosts| check_names(hosts, policy, &world.view))?;
@@ -126,7 +127,15 @@ impl Catalogue {
             ways,
         };
         self.buckets.push(bucket);
-        Ok(*self.ids.entry(key).or_insert(BucketId(self.buckets.len() as u32 - 1)))
+        Ok(BucketId(self.keys.insert_full(key).0 as u32))
+    }
+
+    /// As much of a bucket's request as matters once a job runs, and its combined requirement.
+    pub fn request_of(&self, id: BucketId) -> (JobRequest, String) {
+        let Key { names, combined, is_exclusive, run_limit, .. } = &self.keys[id.0 as usize];
+        let [user, queue, project] = names.clone();
+        let (queues, project, is_exclusive, run_limit) = (vec![queue], Some(project), *is_exclusive, *run_limit);
+        (JobRequest { user, queues, project, is_exclusive, run_limit, ..JobRequest::default() }, combined.clone())
     }
 
     fn appetite_of(&mut self, need: &Need) -> u8 {
@@ -181,20 +190,19 @@ impl Catalogue {
                 id,
                 name: limit.name.clone(),
                 counted,
-                bound: limit.bound.clone(),
+                allowance: Allowance::Limit(limit.bound.clone()),
                 hosts,
                 is_per_host,
             });
         }
         if rules.has_user_limits {
             let id = self.counters.insert_full((policy.limits.len(), [Some(names[0].clone()), None, None])).0 as u32;
-            let (bound, hosts) = (Bound::Fixed(0.0), CounterHosts::WithUserLimit);
             counters.push(Counter {
                 id,
                 name: "JL/U of the host".into(),
                 counted: Counted::Slots,
-                bound,
-                hosts,
+                allowance: Allowance::UserLimit,
+                hosts: CounterHosts::WithUserLimit,
                 is_per_host: true,
             });
         }

@@ -35,7 +35,24 @@ pub struct Census(AHashMap<String, Answers>);
 
 /// All that bears on a host's room for a part, but for its select and its lists of hosts.
 fn demand(bucket: &Bucket, need: &Need) -> String {
-    let Need { slots, choices, spread, is_exclusive, units, resident, .. } = need;
+    // Every field is named, so that a new one must be put on one side or the other.
+    let Need {
+        slots,
+        choices,
+        spread,
+        is_exclusive,
+        units,
+        resident,
+        select: _,
+        steady: _,
+        fickle: _,
+        tests: _,
+        order: _,
+        appetite: _,
+        shape: _,
+        same: _,
+        prefer: _,
+    } = need;
     let counters = Vec::from_iter(bucket.counters.iter().map(|counter| counter.id));
     format!(
         "{:?}",

@@ -10,9 +10,9 @@ use model::{JobId, builtin};
 use workers::Workers;
 
 use crate::{
-    BucketId, Discipline, Now, Planner, Running,
+    BucketId, Discipline, MemoryUse, Now, Planner, Running,
     amount::Amount,
-    backfill::{Applicant, Outcome, Scene},
+    backfill::{Applicant, Backfill, Outcome, Scene},
     candidates::Candidates,
     ceilings::Ceilings,
     matching::Matching,
@@ -56,6 +56,7 @@ impl Planner {
             self.backfill.as_ref().is_some_and(|backfill| !backfill.is_settled(highest, now.seconds, &self.world));
         let has_freed = std::mem::take(&mut self.has_freed) || is_unsettled;
         (self.timings, self.last_cycle) = (Timings::default(), now.seconds);
+        self.prospects.begin_cycle();
         self.backfill.iter_mut().for_each(|backfill| backfill.begin_cycle(self.world.hosts.len()));
         match fresh {
             Some(_) if has_freed && self.retry(now, workers, &mut started) => {}
@@ -67,13 +68,18 @@ impl Planner {
             }
             _ => started.extend(self.try_all(now, workers)),
         }
-        if let Some(backfill) = &mut self.backfill {
-            let Planner { world, catalogue, rules, running, .. } = self;
+        if let (Some(backfill), scene) = self.scene(now) {
             backfill.has_broken = false;
-            backfill.bind_down_to(i32::MIN, &Scene { world, catalogue, rules, running, now: now.seconds });
+            backfill.bind_down_to(i32::MIN, &scene);
             self.is_surveyed &= !backfill.has_broken;
         }
         started
+    }
+
+    #[inline]
+    fn scene(&mut self, now: Now) -> (Option<&mut Backfill>, Scene<'_>) {
+        let Planner { world, prospects, catalogue, rules, running, backfill, .. } = self;
+        (backfill.as_mut(), Scene { world, prospects, catalogue, rules, running, now: now.seconds })
     }
 
     /// The time at which a cycle is due even if nothing happens, since a job was promised it.
@@ -159,8 +165,9 @@ impl Planner {
     /// Works out the present afresh, for a cycle that starts with the first job.
     pub(crate) fn take_stock(&mut self, now: Now) {
         let mut reliefs = Vec::new();
-        let mut uses: ahash::AHashMap<_, _> =
-            self.memory_uses.iter().map(|used| ((used.job, &used.host), Amount::of(used.megabytes))).collect();
+        let on_host =
+            |used: &MemoryUse| Some(((used.job, self.world.view.roster.find(&used.host)?), Amount::of(used.megabytes)));
+        let mut uses: ahash::AHashMap<_, _> = self.memory_uses.iter().filter_map(on_host).collect();
         let may_have_relief = self.has_timed_claims || !uses.is_empty();
         for (&job, Running { bucket, shares, started, .. }) in self.running.iter().take_while(|_| may_have_relief) {
             for (claim, share, times) in
@@ -170,18 +177,16 @@ impl Planner {
                 else {
                     continue;
                 };
-                let used =
-                    uses.get_mut(&(job, self.world.reported.name(host))).filter(|_| claim.resource == builtin::MEM);
+                let used = uses.get_mut(&(job, host)).filter(|_| claim.resource == builtin::MEM);
                 let in_use = used.as_ref().map_or(Amount::ZERO, |used| held.min(**used));
                 used.into_iter().for_each(|used| *used = *used - in_use);
                 reliefs.push((claim.resource, host, claim.peak * times - held, in_use));
             }
         }
         self.world.take_stock(&self.rules, now, reliefs);
-        let Planner { world, catalogue, rules, running, backfill, .. } = self;
-        backfill
-            .iter_mut()
-            .for_each(|backfill| backfill.review(&Scene { world, catalogue, rules, running, now: now.seconds }));
+        if let (Some(backfill), scene) = self.scene(now) {
+            backfill.review(&scene);
+        }
         (self.blocker, self.is_surveyed) = (None, true);
     }
 
@@ -213,28 +218,27 @@ impl Planner {
         horizon: Option<Turn>,
         now: Now,
     ) -> Vec<JobId> {
-        let (mut started, mut idle) = (Vec::new(), None);
+        let (mut started, is_surveyed) = (Vec::new(), self.is_surveyed);
         self.world.forget_spent();
         while let Some((turn @ Turn { job, bucket: id, arrival, .. }, first)) =
             turns.pop().filter(|(turn, _)| self.blocker.or(horizon).is_none_or(|last| *turn <= last))
         {
-            let Planner { world, catalogue, rules, running, backfill, .. } = self;
-            let (bucket, candidates) = (catalogue.get(id), &mut candidates[first as usize..]);
+            let (backfill, mut scene) = self.scene(now);
+            let (bucket, candidates) = (scene.catalogue.get(id), &mut candidates[first as usize..]);
             let (submitted, waited) =
                 (arrival - bucket.handicap, (now.seconds + bucket.handicap).saturating_sub(arrival));
             let outcome = match backfill {
                 Some(backfill) => {
-                    let mut scene = Scene { world, catalogue, rules, running, now: now.seconds };
                     // A promise is not taken back for a shorter job, so none is made until no new job could pass this one.
-                    let may_promise = self.is_surveyed && waited >= bucket.handicap;
+                    let may_promise = is_surveyed && waited >= bucket.handicap;
                     backfill.take_turn(Applicant { job, bucket: id, waited }, candidates, may_promise, &mut scene)
                 }
-                None => place(world, bucket, candidates, waited, &Ceilings::none())
+                None => place(scene.world, bucket, candidates, waited, &Ceilings::none())
                     .map_or_else(Outcome::Waits, |shares| Outcome::Starts(shares, 0)),
             };
             let goes_on = match outcome {
                 Outcome::Starts(shares, until) => {
-                    world.post_labels(bucket, &shares, 1);
+                    scene.world.post_labels(bucket, &shares, 1);
                     self.run(job, Running { bucket: id, shares, submitted, started: now.seconds, until });
                     self.changing(id, |planner| planner.dequeue(job, id));
                     self.blocker.take_if(|blocker| *blocker == turn);
@@ -243,13 +247,13 @@ impl Planner {
                 }
                 Outcome::Promised => true,
                 Outcome::Waits(_) if self.discipline == Discipline::Fifo => {
-                    self.blocker = if self.is_hopeless(id, &mut idle) { self.blocker } else { Some(turn) };
+                    self.blocker = if self.is_hopeless(id) { self.blocker } else { Some(turn) };
                     false
                 }
                 Outcome::Waits(miss) => {
                     self.undecided.extend((miss == Miss::Undecided).then_some(id));
                     // The same job will not fit later in this cycle either, unless another's start can make it.
-                    bucket.is_fickle()
+                    self.bucket(id).is_fickle()
                 }
             };
             if let Some(later) = goes_on.then(|| self.turn_after(id, Some(job))).flatten() {

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use ahash::AHashMap;
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 use matcher::Term;
 use model::{
-    HostIndex, HostSet, Snapshot, Text, builtin,
+    HostSet, Snapshot, Text,
     policy::{ListItem, NameList, Policy},
 };
 use resreq::{Comparison, Condition, Context, Literal};
@@ -51,11 +50,19 @@ pub struct Farm {
     pub faults: Vec<String>,
 }
 
+impl Rules {
+    /// What [`crate::Planner::host_faults`] would be for these hosts.
+    pub fn host_faults(&self, snapshot: &Snapshot) -> Vec<String> {
+        Farm::new(self, snapshot, &Farm::default()).faults
+    }
+}
+
 impl Farm {
     /// Lists keep the ids that they had in `earlier`.
     pub fn new(rules: &Rules, snapshot: &Snapshot, earlier: &Farm) -> Self {
+        let row_of = |host| rules.host_rows.row_of(snapshot.name(host), snapshot.model_and_type(host));
         let (policy, mut farm) =
-            (&rules.policy, Farm { rules: rule_of_each_host(&rules.policy, snapshot), ..Farm::default() });
+            (&rules.policy, Farm { rules: snapshot.hosts().map(row_of).collect(), ..Farm::default() });
         farm.user_limits = farm.rules.iter().map(|&rule| policy.host_rules[rule?].1.slots_per_user).collect();
         earlier.lists.keys().for_each(|names| _ = farm.list_id(names, policy, snapshot));
         let is_same = earlier.roster.as_ref().is_some_and(|roster| Arc::ptr_eq(roster, &snapshot.roster));
@@ -68,7 +75,8 @@ impl Farm {
         for units in policy.compute_units.values() {
             let mut unit_of = vec![None; snapshot.host_count()];
             for (unit, place) in units.iter().zip(0..) {
-                members(&NameList::of(unit), policy, snapshot)
+                NameList::of(unit)
+                    .hosts(&policy.host_groups, &snapshot.roster)
                     .iter()
                     .for_each(|host| _ = unit_of[host.index()].get_or_insert(place));
             }
@@ -114,13 +122,13 @@ impl Farm {
             let mut preferences = vec![0; snapshot.host_count()];
             // A host's own word comes last, so that it wins over `others`.
             for item in names.0.iter().sorted_by_key(|item| !item.is_catch_all()) {
-                item_members(item, policy, snapshot)
+                item.hosts(&policy.host_groups, &snapshot.roster)
                     .into_iter()
                     .for_each(|host| preferences[host.index()] = item.preference);
             }
             preferences
         });
-        let hosts = members(names, policy, snapshot);
+        let hosts = names.hosts(&policy.host_groups, &snapshot.roster);
         let is_named =
             |host| Condition::text("hname", Comparison::Equal, Literal::Text(snapshot.name(host).as_str().into()));
         let term = (1..=MOST_HOSTS_IN_A_TERM.max(snapshot.host_count() / 32))
@@ -144,20 +152,6 @@ impl Farm {
     }
 }
 
-pub fn members(names: &NameList, policy: &Policy, snapshot: &Snapshot) -> HostSet {
-    let hosts_of = |is_excluded| {
-        let mut hosts = HostSet::empty(snapshot.host_count());
-        let items = names.0.iter().filter(|item| item.is_excluded == is_excluded);
-        items.flat_map(|item| item_members(item, policy, snapshot)).for_each(|host| hosts.insert(host));
-        hosts
-    };
-    if names.0.iter().all(|item| item.is_excluded) {
-        hosts_of(true).complement(snapshot.host_count())
-    } else {
-        hosts_of(false).without(&hosts_of(true))
-    }
-}
-
 pub fn check_names(names: &NameList, policy: &Policy, snapshot: &Snapshot) -> Result<(), String> {
     let unknown = names.0.iter().find(|item| !names_hosts(item, policy, snapshot));
     unknown.map_or(Ok(()), |item| Err(format!("{}: Bad host name, host group name or cluster name", item.name)))
@@ -165,40 +159,5 @@ pub fn check_names(names: &NameList, policy: &Policy, snapshot: &Snapshot) -> Re
 
 /// Whether it stands for a group, or for at least one host.
 fn names_hosts(item: &ListItem, policy: &Policy, snapshot: &Snapshot) -> bool {
-    policy.host_groups.contains_key(&item.name) || !item_members(item, policy, snapshot).is_empty()
-}
-
-fn item_members(item: &ListItem, policy: &Policy, snapshot: &Snapshot) -> Vec<HostIndex> {
-    match policy.host_groups.get(&item.name) {
-        Some(group) => members(group, policy, snapshot).iter().collect(),
-        None if item.is_catch_all() => snapshot.hosts().collect(),
-        None if item.name.contains('*') => {
-            let folded = ListItem { name: item.name.to_ascii_lowercase(), ..*item };
-            snapshot.hosts().filter(|&host| folded.matches(snapshot.name(host).folded())).collect()
-        }
-        None => snapshot.roster.find(&item.name).into_iter().collect(),
-    }
-}
-
-/// A row that names the host or its group wins over one for its model, then its type, then `default`.
-fn rule_of_each_host(policy: &Policy, snapshot: &Snapshot) -> Vec<Option<usize>> {
-    let (mut rules, mut by_name) = (vec![None; snapshot.host_count()], AHashMap::new());
-    let rows = || {
-        policy.host_rules.iter().enumerate().flat_map(|(rule, (names, _))| names.0.iter().map(move |item| (rule, item)))
-    };
-    for is_own in [true, false] {
-        for (rule, item) in rows().filter(|(_, item)| snapshot.roster.find(&item.name).is_some() == is_own) {
-            by_name.entry(item.name.to_ascii_lowercase()).or_insert(rule);
-            item_members(item, policy, snapshot)
-                .into_iter()
-                .for_each(|host| _ = rules[host.index()].get_or_insert(rule));
-        }
-    }
-    for (rule, host) in rules.iter_mut().zip(snapshot.hosts()).filter(|(rule, _)| rule.is_none() && !by_name.is_empty())
-    {
-        let kinds = [builtin::MODEL, builtin::TYPE]
-            .map(|id| snapshot.value(host, id).text().map(|text| Text::from(text).to_ascii_lowercase()));
-        *rule = kinds.into_iter().flatten().chain(["default".into()]).find_map(|name| by_name.get(&name).copied());
-    }
-    rules
+    policy.host_groups.contains_key(&item.name) || !item.hosts(&policy.host_groups, &snapshot.roster).is_empty()
 }

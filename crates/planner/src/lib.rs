@@ -22,9 +22,11 @@ mod cycle;
 mod farm;
 mod footprint;
 mod layout;
+mod ledger;
 mod matching;
 mod need;
 mod place;
+mod prospects;
 mod reasons;
 mod retry;
 mod room;
@@ -49,10 +51,13 @@ use bucket::Bucket;
 use catalogue::Catalogue;
 pub use cycle::Timings;
 pub use footprint::Footprint;
+pub use ledger::Ledger;
 use matching::Matching;
 pub use model::policy::Discipline;
 use model::{HostName, JobId, Snapshot, Text, reason::Reason};
+use prospects::Prospects;
 pub use reasons::Explainer;
+use serde::{Deserialize, Serialize};
 use share::Running;
 pub use status::HostStatus;
 use world::World;
@@ -71,23 +76,31 @@ pub struct Now {
 pub struct BucketId(u32);
 
 /// How much memory a running job was using on a host when that host's load was sampled.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MemoryUse {
     /// The job.
     pub job: JobId,
     /// The host.
-    pub host: HostName,
+    pub host: Text,
     /// The megabytes.
     pub megabytes: f64,
 }
 
 /// What a host's agent and the administrator allow on it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Access {
-    /// Why it takes no work, if it does not.
-    pub closure: Option<Reason>,
+    /// `badmin hclose`
+    pub is_closed: bool,
+    /// Its agent is not in touch with the scheduler.
+    pub is_unreachable: bool,
     /// The only users whose jobs it runs, if not all.
     pub users: Option<Arc<[Text]>>,
+}
+
+impl Access {
+    fn closure(&self) -> Option<Reason> {
+        self.is_closed.then(|| Reason::Closed("closed".into())).or(self.is_unreachable.then_some(Reason::Unreachable))
+    }
 }
 
 /// The waiting jobs, the ledger of the running ones, and the cycle that moves jobs from one to the other.
@@ -114,7 +127,7 @@ pub struct Planner {
     last_cycle: u64,
     /// The first turn of each bucket that is not hopeless, kept only between whole cycles.
     heads: Option<BTreeSet<cycle::Turn>>,
-    is_hopeless: AHashMap<BucketId, bool>,
+    prospects: Prospects,
     /// Under `fifo`, the job that the others wait behind.
     blocker: Option<cycle::Turn>,
     /// The buckets that another job's start can make fit, which every cycle tries.
@@ -147,7 +160,7 @@ impl Planner {
             has_freed: false,
             last_cycle: 0,
             heads: None,
-            is_hopeless: AHashMap::new(),
+            prospects: Prospects::default(),
             absent_hosts: AHashMap::new(),
             blocker: None,
             fickle: Vec::new(),
@@ -205,7 +218,7 @@ impl Planner {
             (self.matcher, self.small_matcher) = (None, None);
             self.backfill.iter_mut().for_each(Backfill::reset);
             self.fickle = self.buckets().filter(|&id| self.bucket(id).is_fickle()).collect();
-            self.is_hopeless.clear();
+            self.prospects = Prospects::default();
             self.resettle(&old);
         }
         self.backfill.iter_mut().for_each(Backfill::forget_load);
@@ -223,13 +236,13 @@ impl Planner {
     pub fn set_access(&mut self, access_of: impl Fn(&HostName) -> Access) {
         self.world.access = self.world.reported.roster.names.iter().map(access_of).collect();
         (self.fresh, self.heads) = (None, None);
-        self.is_hopeless.clear();
+        self.prospects = Prospects::default();
         self.backfill.iter_mut().for_each(Backfill::forget_verdicts);
     }
 
     /// Takes over the labels that `prefer` goes by from the planner that this one replaces.
     pub fn succeed(&mut self, earlier: &Planner) {
-        self.world.remember_labels(&earlier.world);
+        self.world.remember_labels(earlier.world.labels());
     }
 
     fn bucket(&self, id: BucketId) -> &Bucket {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use model::JobId;
 use workers::Workers;
 
-use crate::{BucketId, Now, Planner, cycle::Turn, place::Miss, sieve::Sieve, world::World};
+use crate::{BucketId, Now, Planner, cycle::Turn};
 
 /// How many buckets are tried, stage by stage, before all are.
 const STAGES: [usize; 2] = [4, 256];
@@ -37,7 +37,7 @@ impl Planner {
 
     fn heads(&mut self) -> &BTreeSet<Turn> {
         let heads = self.heads.take().unwrap_or_else(|| {
-            let hopeful = self.buckets().filter(|bucket| self.is_hopeless.get(bucket) != Some(&true));
+            let hopeful = self.buckets().filter(|&bucket| self.prospects.verdict(bucket) != Some(true));
             hopeful.filter_map(|bucket| self.turn_after(bucket, None)).collect()
         });
         self.heads.insert(heads)
@@ -48,29 +48,25 @@ impl Planner {
         let Some(mut heads) = self.heads.take() else { return change(self) };
         self.turn_after(bucket, None).inspect(|old| _ = heads.remove(old));
         let outcome = change(self);
-        heads.extend(self.turn_after(bucket, None).filter(|_| self.is_hopeless.get(&bucket) != Some(&true)));
+        heads.extend(self.turn_after(bucket, None).filter(|_| self.prospects.verdict(bucket) != Some(true)));
         self.heads = Some(heads);
         outcome
     }
 
     /// No job's end helps a bucket that would not fit an idle cluster. Whole cycles still try it.
     fn set_aside_the_hopeless(&mut self, buckets: &[BucketId]) {
-        let unjudged = buckets.iter().filter(|bucket| !self.is_hopeless.contains_key(bucket)).copied();
-        let mut idle = None;
-        unjudged
-            .take(STAGES[0] + JUDGING_STEPS / (1 + self.world.hosts.len()))
-            .collect_vec()
-            .into_iter()
-            .for_each(|id| _ = self.is_hopeless(id, &mut idle));
+        let mut allowance = 0..STAGES[0] + JUDGING_STEPS / (1 + self.world.hosts.len());
+        for &id in buckets {
+            if self.prospects.verdict(id).is_some() || allowance.next().is_some() {
+                self.is_hopeless(id);
+            }
+        }
     }
 
-    /// Whether a bucket would not fit an idle cluster. `idle` is kept for the next question.
-    pub(crate) fn is_hopeless(&mut self, id: BucketId, idle: &mut Option<(World, Sieve)>) -> bool {
-        self.is_hopeless.get(&id).copied().unwrap_or_else(|| {
-            let (world, sieve) = idle.get_or_insert_with(|| (self.world.idle(&self.rules), Sieve::default()));
-            let is_hopeless = sieve.fits_when_idle(world, self.bucket(id), &self.rules) == Err(Miss::NoRoom);
-            self.changing(id, |planner| planner.is_hopeless.insert(id, is_hopeless));
-            is_hopeless
+    /// Takes a hopeless bucket from the heads, whoever found it so.
+    pub(crate) fn is_hopeless(&mut self, id: BucketId) -> bool {
+        self.changing(id, |Planner { prospects, world, catalogue, rules, .. }| {
+            prospects.is_hopeless(id, world, catalogue, rules)
         })
     }
 }

@@ -1,6 +1,6 @@
 //! How many more of a job's tasks one host can take. Placing and explaining ask the same function.
 
-use model::{HostIndex, builtin};
+use model::HostIndex;
 use resreq::span::{Spread, Tile};
 
 use crate::{
@@ -33,9 +33,7 @@ impl World {
     /// The tasks that `ptile` puts on a host.
     pub fn tile(&self, spread: &Spread, host: HostIndex) -> u32 {
         let Spread::PerHost { tile, by_kind } = spread else { return 1 };
-        let is_of = |kind: &str| {
-            [builtin::MODEL, builtin::TYPE].into_iter().any(|id| self.view.value(host, id).text() == Some(kind))
-        };
+        let is_of = |kind: &str| self.view.model_and_type(host).contains(&Some(kind));
         match (by_kind.iter().find(|(kind, _)| is_of(kind)), tile) {
             (Some((_, tasks)), _) | (None, Some(Tile::Exactly(tasks))) => *tasks,
             _ => self.hosts[host.index()].slots.max(1),

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use model::{Holding, HostName, JobId, JobRequest, ResourceId, Roster, Text};
 
-use crate::{Planner, Running, share::Share};
+use crate::{BucketId, Planner, Running, bucket::Bucket, share::Share};
 
 impl Planner {
     /// Frees all that a job holds. Nothing else does, not even the end of its run limit.
@@ -28,21 +28,25 @@ impl Planner {
         Some(running)
     }
 
-    /// Enters a job that an earlier planner started under `requirement`, whatever the rules have become since. Its
-    /// request names the one queue that took it.
-    pub fn resume(&mut self, job: JobId, request: &JobRequest, requirement: &str, holdings: &[Holding], started: u64) {
+    /// The bucket of a job that an earlier planner started under `requirement`, whatever the rules have become since.
+    /// Its request names the one queue that took it.
+    pub fn bucket_of_running(&mut self, request: &JobRequest, requirement: &str) -> BucketId {
         let bucket = [requirement, ""].into_iter().find_map(|text| {
             let admitted = self.rules.resumed(request, text)?;
             self.bucket_for(&admitted).ok()
         });
-        let bucket = bucket.expect("any rules take an empty requirement");
-        let needs = &self.catalogue.get(bucket).needs;
+        bucket.expect("any rules take an empty requirement")
+    }
+
+    /// Enters such a job.
+    pub fn resume(&mut self, job: JobId, bucket: BucketId, holdings: &[Holding], started: u64) {
+        let Bucket { needs, run_limit, .. } = self.catalogue.get(bucket);
         let share = |&Holding { tasks, need, choice, is_exclusive, .. }: &Holding| {
             let is_known = needs.get(need as usize).is_some_and(|need| usize::from(choice) < need.choices.len());
             let (need, choice) = if is_known { (need, choice) } else { (0, 0) };
             Share { host: None, tasks, need, choice, is_exclusive }
         };
-        let until = self.backfill.as_ref().map_or(0, |backfill| backfill.end_of(request.run_limit, started));
+        let until = self.backfill.as_ref().map_or(0, |backfill| backfill.end_of(*run_limit, started));
         let running =
             Running { bucket, shares: holdings.iter().map(share).collect(), submitted: started, started, until };
         self.settle(job, running, holdings.iter().map(|holding| holding.host.clone()).collect());
@@ -76,12 +80,14 @@ impl Planner {
         }
     }
 
-    /// What a job that has just started holds, in the form that [`Planner::resume`] takes.
+    /// What a running job holds, in the form that [`Planner::resume`] takes.
     pub fn holdings_of(&self, job: JobId) -> Vec<Holding> {
-        let holding = |&Share { host, tasks, need, choice, is_exclusive }: &Share| {
-            Some(Holding { host: self.world.view.name(host?).as_str().into(), tasks, need, choice, is_exclusive })
+        let absent = self.absent_hosts.get(&job);
+        let holding = |(place, &Share { host, tasks, need, choice, is_exclusive }): (usize, &Share)| {
+            let present = host.map(|host| self.world.view.name(host).as_str().into());
+            Some(Holding { host: present.or_else(|| absent?.get(place).cloned())?, tasks, need, choice, is_exclusive })
         };
-        self.running.get(&job).into_iter().flat_map(|running| &running.shares).filter_map(holding).collect()
+        self.running.get(&job).into_iter().flat_map(|running| &running.shares).enumerate().filter_map(holding).collect()
     }
 
     /// A running job's hosts, in the order in which they were taken, and its slots on each.

@@ -1,10 +1,12 @@
 //! The planner as it stands, for showing.
 
 use matcher::Matches;
-use model::{HostIndex, JobId, ResourceId, Snapshot, Text, reason::Reason};
+use model::{
+    HostIndex, JobId, ResourceId, Snapshot, Text,
+    reason::{Promised, Reason},
+};
 
 use crate::{BucketId, Planner, ceilings::UNKNOWN};
-use model::reason::Promised;
 
 /// One host in the ledger.
 pub struct HostStatus<'a> {
@@ -18,8 +20,8 @@ pub struct HostStatus<'a> {
     pub slots_per_user: Option<u32>,
     /// Whether an exclusive job has it.
     pub is_locked: bool,
-    /// What is reserved on it, or in a pool that it shares, and what that leaves.
-    pub reserved: Vec<(ResourceId, f64, f64)>,
+    /// What is reserved on it, or in a pool that it shares.
+    pub reserved: Vec<(ResourceId, f64)>,
 }
 
 impl Planner {
@@ -28,25 +30,29 @@ impl Planner {
         &self.world.reported
     }
 
+    /// The same as a select sees it: less the slots and reservations of running jobs.
+    pub fn view(&self) -> &Snapshot {
+        &self.world.view
+    }
+
     /// What the ledger holds of one of the snapshot's hosts.
     pub fn host_status(&self, host: HostIndex) -> HostStatus<'_> {
         let (world, state) = (&self.world, self.world.hosts[host.index()]);
-        let reserved =
-            world.stocks.iter().flatten().map(|stock| (stock.resource, stock.held(host).get(), stock.left(host)));
+        let reserved = world.stocks.iter().flatten().map(|stock| (stock.resource, stock.held(host).get()));
         HostStatus {
             closure: world.closures.get(&host),
             slots: state.slots,
             used: state.used,
             slots_per_user: world.farm.user_limits[host.index()],
             is_locked: state.locks > 0,
-            reserved: reserved.filter(|(_, amount, _)| *amount != 0.0).collect(),
+            reserved: reserved.filter(|(_, amount)| *amount != 0.0).collect(),
         }
     }
 
     /// The hosts that a list names, or the first of its words that names none.
     pub fn hosts_named(&self, names: &model::policy::NameList) -> Result<model::HostSet, crate::Refusal> {
         crate::farm::check_names(names, &self.rules.policy, &self.world.view)?;
-        Ok(crate::farm::members(names, &self.rules.policy, &self.world.view))
+        Ok(names.hosts(&self.rules.policy.host_groups, &self.world.view.roster))
     }
 
     /// Every bucket that has been made.

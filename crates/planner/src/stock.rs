@@ -84,11 +84,6 @@ impl Stock {
         account.reserved - account.ended
     }
 
-    /// What a host would have to report, with nothing reserved, to give the next job the same.
-    pub fn left(&self, host: HostIndex) -> f64 {
-        if self.is_rising { self.level(self.account(host)) } else { self.free(host).get() }
-    }
-
     /// The value that a select sees.
     #[inline]
     pub fn level(&self, account: usize) -> f64 {

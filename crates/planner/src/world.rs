@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use crate::{
     Access, Now, Rules,
     amount::Amount,
-    bucket::{Bucket, Counted, Counter, CounterHosts},
+    bucket::{Allowance, Bucket, Counted, Counter, CounterHosts},
     farm::Farm,
     share::Share,
     stock::Stock,
@@ -101,7 +101,7 @@ impl World {
             is_view_stale: false,
         };
         earlier.iter().flat_map(|earlier| &earlier.stocks).flatten().for_each(|stock| world.stock_up(stock.resource));
-        earlier.into_iter().for_each(|earlier| world.remember_labels(earlier));
+        earlier.into_iter().for_each(|earlier| world.remember_labels(earlier.labels()));
         let read_by_hosts: Vec<_> = world
             .farm
             .policies
@@ -114,13 +114,17 @@ impl World {
         world
     }
 
-    /// Copies each host's latest labels, but not who holds them.
-    pub fn remember_labels(&mut self, earlier: &World) {
-        for ((host, label), Resident { latest, .. }) in &earlier.residents {
-            if let Some(host) = self.view.roster.find(earlier.view.name(*host).as_str()) {
-                self.residents
-                    .entry((host, label.clone()))
-                    .or_insert_with(|| Resident { latest: latest.clone(), holders: SmallVec::new() });
+    /// Each host and label, with its latest value there.
+    pub fn labels(&self) -> impl Iterator<Item = [Text; 3]> {
+        self.residents.iter().map(|((host, label), resident)| {
+            [self.view.name(*host).as_str().into(), label.clone(), resident.latest.clone()]
+        })
+    }
+
+    pub fn remember_labels(&mut self, labels: impl Iterator<Item = [Text; 3]>) {
+        for [host, label, latest] in labels {
+            if let Some(host) = self.view.roster.find(&host) {
+                self.residents.entry((host, label)).or_default().latest = latest;
             }
         }
     }
@@ -216,7 +220,7 @@ impl World {
             };
             let closure = match closure {
                 Some(Reason::NotAServer | Reason::NoLoad) => closure,
-                _ => self.access.get(host.index()).and_then(|access| access.closure.clone()).or(closure),
+                _ => self.access.get(host.index()).and_then(Access::closure).or(closure),
             };
             (state.is_open, state.is_changed) = (closure.is_none(), false);
             self.closures.extend(closure.map(|reason| (host, reason)));
@@ -359,10 +363,10 @@ impl World {
     /// What is left under a limit on `host`, if the limit applies there.
     pub fn counter_room(&self, counter: &Counter, host: Option<HostIndex>) -> Option<Amount> {
         let key = self.counter_key(counter, host)?;
-        let bound = match counter.bound {
-            _ if counter.hosts == CounterHosts::WithUserLimit => self.farm.user_limits[host?.index()]?.into(),
-            Bound::Fixed(bound) => bound,
-            Bound::PerHost(factor, resource) => factor * self.reported.cells(resource)[host?.index()],
+        let bound = match counter.allowance {
+            Allowance::UserLimit => self.farm.user_limits[host?.index()]?.into(),
+            Allowance::Limit(Bound::Fixed(bound)) => bound,
+            Allowance::Limit(Bound::PerHost(factor, resource)) => factor * self.reported.cells(resource)[host?.index()],
         };
         Some(Amount::of(bound) - self.counters.get(&key).copied().unwrap_or_default())
     }

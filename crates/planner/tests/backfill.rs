@@ -90,7 +90,7 @@ fn run(
         planner.next_due().into_iter().for_each(|due| _ = events.entry(due).or_default());
         assert!(snapshot.hosts().map(|host| planner.host_status(host)).all(|host| {
             host.used <= host.slots
-                && host.reserved.iter().all(|&(id, amount, _)| amount <= if id == MEM { 100.0 } else { 6.0 })
+                && host.reserved.iter().all(|&(id, amount)| amount <= if id == MEM { 100.0 } else { 6.0 })
         }));
         for (index, (_, promised)) in outcomes.iter_mut().enumerate() {
             if let Some(Promised::By(time)) = planner.promise_to(JobId(index as u64)) {

@@ -50,7 +50,7 @@ impl Case {
     /// How many jobs start at this second, when the host reports so much memory and the first job uses so much.
     fn starts(&mut self, seconds: u64, free: f64, megabytes: f64) -> usize {
         self.host.set(MEM, free);
-        let used = MemoryUse { job: JobId(0), host: self.host.name.clone(), megabytes };
+        let used = MemoryUse { job: JobId(0), host: self.host.name.as_str().into(), megabytes };
         self.planner.observe(&Snapshot::of(self.schema.clone(), vec![self.host.clone()]), vec![used]);
         self.planner.cycle(Now { seconds, minute_of_week: 0 }, &Workers::ALONE).len()
     }

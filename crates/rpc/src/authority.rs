@@ -97,12 +97,10 @@ impl Register {
 
 /// Replaces a file in one step with one that only its owner can read.
 fn write_private(path: &Path, text: &str) -> Result<File, Error> {
-    let draft = path.with_added_extension("new");
     let write = || {
-        fs::remove_file(&draft).ok();
-        let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
-        file.write_all(text.as_bytes())?;
-        fs::rename(&draft, path).map(|()| file)
+        let mut draft = tempfile::NamedTempFile::new_in(path.with_file_name("."))?;
+        draft.write_all(text.as_bytes())?;
+        Ok::<_, std::io::Error>(draft.persist(path)?)
     };
     write().map_err(Error::at(path))
 }

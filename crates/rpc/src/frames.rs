@@ -11,13 +11,23 @@ use tokio::{
     sync::mpsc,
 };
 
-/// The longest message.
-pub const MOST_BYTES: u32 = 64 << 20;
+/// The longest message that a daemon reads. An answer about a whole farm may be longer.
+const MOST_BYTES: u32 = 64 << 20;
 
 /// A message, ready to be written.
 pub fn frame(message: &impl Serialize) -> Vec<u8> {
     let bytes = jobs::encode(message);
     [&u32::try_from(bytes.len()).unwrap_or(u32::MAX).to_be_bytes()[..], &bytes].concat()
+}
+
+/// The reply to a request that has been granted.
+pub fn answer(value: impl Serialize) -> Vec<u8> {
+    frame(&Ok::<_, ()>(value))
+}
+
+/// The reply to one that has not.
+pub fn refusal(reason: &str) -> Vec<u8> {
+    frame(&Err::<(), _>(reason))
 }
 
 fn checked(length: u32) -> io::Result<u64> {
@@ -41,13 +51,13 @@ pub fn send(mut stream: impl Write, message: &impl Serialize) -> io::Result<()> 
     stream.write_all(&frame)
 }
 
-/// Waits for the next message.
+/// Waits for the next message from a daemon.
 pub fn receive<T: DeserializeOwned>(mut stream: impl Read) -> io::Result<T> {
     let mut length = [0; 4];
     stream.read_exact(&mut length)?;
     let length = u32::from_be_bytes(length);
     let mut bytes = buffer(length);
-    stream.take(checked(length)?).read_to_end(&mut bytes)?;
+    stream.take(length.into()).read_to_end(&mut bytes)?;
     decoded(&bytes, length)
 }
 

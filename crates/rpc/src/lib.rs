@@ -5,10 +5,12 @@
 //! only when it does, which leaves a usual report at a clock and eleven numbers. Wire types stop at this crate.
 
 mod authority;
+mod conversation;
 mod delay;
 pub mod frames;
 mod link;
 mod local;
+mod master;
 mod report;
 mod server;
 mod snapshot;
@@ -18,9 +20,10 @@ mod wire;
 
 pub use authority::{Authority, Enrolment, Fingerprint, Register};
 pub use link::{Link, Target};
-pub use local::{LocalAgent, accept, asynchronous, fetch_snapshot, request_reconfiguration, serve_local};
+pub use local::{LocalAgent, Reread, accept, asynchronous, fetch_snapshot, request_reconfiguration, serve_local};
+pub use master::{Master, Outbox, Peer, Session};
 pub use report::{Assignment, Description, Externals, INTERVALS, Report};
-pub use server::{Master, Outbox, Peer, Session, listen, serve};
+pub use server::{listen, serve};
 pub use snapshot::{Encoded, SnapshotSource};
 pub use tls::{ClientIdentity, MasterIdentity};
 pub use tunnel::MOST_STREAMS;

@@ -2,13 +2,13 @@
 
 use std::{
     convert::Infallible,
-    sync::{Mutex, PoisonError},
     time::{Duration, Instant},
 };
 
 use hyper::client::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use model::HostName;
+use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpStream, UnixStream},
@@ -88,7 +88,7 @@ impl Link {
         loop {
             let (start, attempt) = (Instant::now(), async { self.attend_once(&target()?, reports(), &assign).await });
             let Err(reason) = attempt.await;
-            let before = std::mem::replace(&mut *self.state(), Err(reason.clone()));
+            let before = std::mem::replace(&mut *self.0.lock(), Err(reason.clone()));
             if before.as_ref().err() != Some(&reason) {
                 tracing::warn!("no link to the master: {reason}");
             }
@@ -128,7 +128,7 @@ impl Link {
             let messages = tokio_stream::once(hello).chain(wait).chain(reports.map(move |report| writer.write(report)));
             let mut assignments = client.attend(messages).await?.into_inner();
             drop(unanswered);
-            *self.state() = Ok(client);
+            *self.0.lock() = Ok(client);
             tracing::info!("reporting to {}:{} as {}", target.master, target.port, target.host);
             loop {
                 assign(
@@ -145,21 +145,17 @@ impl Link {
 
     /// Joins `local` to the scheduler, as this user's connection or else as the agent's own, until either end closes.
     pub async fn tunnel(&self, user: Option<&str>, local: UnixStream) -> Result<(), Error> {
-        let (mut client, (from, to)) = (self.state().clone()?, local.into_split());
+        let (mut client, (from, to)) = (self.0.lock().clone()?, local.into_split());
         let first = wire::Chunk { data: user.unwrap_or_default().to_string().into() };
         let replies = client.tunnel(tokio_stream::once(first).chain(tunnel::chunks(from))).await?;
         tunnel::deliver(replies.into_inner(), to).await;
         Ok(())
     }
-
-    fn state(&self) -> std::sync::MutexGuard<'_, Result<MasterClient<Channel>, Error>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl SnapshotSource for Link {
     async fn snapshot(&self) -> Result<Encoded, Error> {
-        let client = self.state().clone();
+        let client = self.0.lock().clone();
         let fetch = async { Encoded::collect(client?.get_snapshot(wire::Empty {}).await?.into_inner()).await };
         let fetched = timeout(SNAPSHOT_TIME, fetch).await.unwrap_or_else(|_| Err(Error("it does not answer".into())));
         fetched.map_err(|cause| Error(format!("cannot reach the master: {cause}")))

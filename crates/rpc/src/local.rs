@@ -25,10 +25,19 @@ use crate::{
 const CALL_TIME: Duration = Duration::from_secs(30);
 const MOST_CALLERS: usize = 256;
 
+/// How much of its configuration an agent is to read again.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reread {
+    /// All of it.
+    Everything,
+    /// What lsb.hosts says of slots.
+    Slots,
+}
+
 /// What an agent does for commands on its own host.
 pub trait LocalAgent: SnapshotSource {
     /// Reads the configuration again, at the wish of this user.
-    fn reconfigure(&self, uid: u32) -> impl Future<Output = Result<(), Error>> + Send;
+    fn reconfigure(&self, uid: u32, part: Reread) -> impl Future<Output = Result<(), Error>> + Send;
 }
 
 struct Call<A> {
@@ -45,9 +54,10 @@ impl<A: LocalAgent> wire::local_server::Local for Call<A> {
         self.sharing.reply(&*self.agent).await
     }
 
-    async fn reconfigure(&self, _: Request<wire::Empty>) -> Result<Response<wire::Empty>, Status> {
+    async fn reconfigure(&self, request: Request<wire::Reconfiguration>) -> Result<Response<wire::Empty>, Status> {
+        let part = if request.get_ref().is_only_slots { Reread::Slots } else { Reread::Everything };
         self.agent
-            .reconfigure(self.uid)
+            .reconfigure(self.uid, part)
             .await
             .map(|()| Response::new(wire::Empty {}))
             .map_err(|error| Status::failed_precondition(error.0))
@@ -113,6 +123,7 @@ pub fn fetch_snapshot(socket: &Path) -> Result<Snapshot, Error> {
 }
 
 /// Has the agent at `socket` read its configuration again, and waits until the new one is in force.
-pub fn request_reconfiguration(socket: &Path) -> Result<(), Error> {
-    call(socket, async |mut client| Ok(client.reconfigure(wire::Empty {}).await.map(drop)?))
+pub fn request_reconfiguration(socket: &Path, part: Reread) -> Result<(), Error> {
+    let request = wire::Reconfiguration { is_only_slots: part == Reread::Slots };
+    call(socket, async |mut client| Ok(client.reconfigure(request).await.map(drop)?))
 }

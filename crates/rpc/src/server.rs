@@ -4,7 +4,7 @@ use std::{
     collections::VecDeque,
     io,
     net::{Ipv4Addr, SocketAddr},
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -14,65 +14,27 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use model::HostName;
+use parking_lot::Mutex;
 use socket2::{Domain, Socket, Type};
 use tokio::{
-    net::{TcpListener, TcpStream, UnixStream},
-    sync::watch,
+    net::{TcpListener, TcpStream},
     task::AbortHandle,
     time::timeout,
 };
 use tokio_rustls::server::TlsStream;
-use tokio_stream::{StreamExt, wrappers::WatchStream};
-use tonic::{Request, Response, Status, Streaming};
 
 use crate::{
-    Assignment, Error, Fingerprint, MasterIdentity, Report, SnapshotSource,
-    delay::Delays,
+    Error, Fingerprint, Master, MasterIdentity, Peer,
+    conversation::{Conversation, GREETING_TIME},
     snapshot::Sharing,
-    tunnel::{self, MOST_STREAMS},
+    tunnel::MOST_STREAMS,
     wire::{self, master_server::MasterServer},
 };
 
-/// The time that a peer has to prove itself.
-const GREETING_TIME: Duration = Duration::from_secs(20);
 /// The most peers that have not yet proved themselves. When there are more, the oldest makes way once its grace is over.
 const MOST_STRANGERS: usize = 4096;
 /// Any shorter, and a busy farm's honest handshakes are thrown away half done, which only makes it busier.
 const GRACE: Duration = Duration::from_secs(5);
-const MOST_REPORTS_PER_SECOND: u32 = 2000;
-
-/// The other end of a connection.
-#[derive(Clone, Debug)]
-pub struct Peer {
-    /// Where it is.
-    pub address: SocketAddr,
-    /// Its certificate, which the authority issued.
-    pub fingerprint: Fingerprint,
-}
-
-/// Takes a host's assignments to it, or the reason why its session is over.
-pub type Outbox = Box<dyn Fn(Result<Assignment, Error>) + Send>;
-
-/// What the master's agent does with its peers.
-pub trait Master: SnapshotSource {
-    /// One stream of reports. Dropping it says that the stream has ended.
-    type Session: Session;
-
-    /// The host that a peer is, if it is welcome.
-    fn admit(&self, peer: &Peer) -> Result<HostName, Error>;
-    /// Starts the session of an admitted host, in place of any other.
-    fn open(self: Arc<Self>, host: HostName, peer: Peer, outbox: Outbox) -> Result<Self::Session, Error>;
-    /// A connection to the scheduler, which has been told that it is for this user of the peer, or for the peer itself.
-    fn scheduler(&self, peer: &Peer, user: Option<&str>) -> impl Future<Output = Result<UnixStream, Error>> + Send;
-    /// Hears of a peer that was turned away or cut off.
-    fn refused(&self, address: SocketAddr, reason: &Error);
-}
-
-/// Where one host's reports go.
-pub trait Session: Send + 'static {
-    /// Takes a report that has been `delay` on its way, or says why the session is over.
-    fn report(&mut self, report: &Report, delay: Duration) -> Result<(), Error>;
-}
 
 /// Opens a port. The unspecified IPv6 address stands for every address of every family that the machine has.
 pub fn listen(address: SocketAddr) -> io::Result<std::net::TcpListener> {
@@ -96,7 +58,7 @@ pub fn listen(address: SocketAddr) -> io::Result<std::net::TcpListener> {
 struct Server<M> {
     master: Arc<M>,
     identity: MasterIdentity,
-    sharing: Sharing,
+    sharing: Arc<Sharing>,
     /// Each host's newest connection. An older one is probably a half that a partition left behind.
     connections: Mutex<AHashMap<HostName, AbortHandle>>,
 }
@@ -108,7 +70,7 @@ pub async fn serve(
     master: Arc<impl Master>,
 ) -> io::Result<()> {
     let listener = TcpListener::from_std(listener)?;
-    let server = Arc::new(Server { master, identity, sharing: Sharing::default(), connections: Mutex::default() });
+    let server = Arc::new(Server { master, identity, sharing: Arc::default(), connections: Mutex::default() });
     let mut strangers = VecDeque::<(Instant, AbortHandle)>::new();
     loop {
         if strangers.len() >= MOST_STRANGERS {
@@ -163,7 +125,7 @@ impl<M: Master> Server<M> {
         match self.master.admit(&peer) {
             Ok(host) => {
                 let connection = tokio::spawn(self.clone().converse(stream, peer)).abort_handle();
-                let older = self.connections.lock().unwrap_or_else(PoisonError::into_inner).insert(host, connection);
+                let older = self.connections.lock().insert(host, connection);
                 older.inspect(AbortHandle::abort);
             }
             // It stays a stranger, for just long enough to be told why.
@@ -172,8 +134,8 @@ impl<M: Master> Server<M> {
     }
 
     async fn converse(self: Arc<Self>, stream: TlsStream<TcpStream>, peer: Peer) {
-        let service =
-            MasterServer::new(Conversation { server: self, peer }).max_decoding_message_size(wire::MAX_REPORT_BYTES);
+        let conversation = Conversation { master: self.master.clone(), sharing: self.sharing.clone(), peer };
+        let service = MasterServer::new(conversation).max_decoding_message_size(wire::MAX_REPORT_BYTES);
         let mut http = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
         http.timer(TokioTimer::new())
             .keep_alive_interval(Duration::from_secs(60))
@@ -183,112 +145,5 @@ impl<M: Master> Server<M> {
         http.initial_stream_window_size(16 << 10).initial_connection_window_size(MOST_STREAMS * (16 << 10));
         // However it ends, the agent will connect again.
         http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service)).await.ok();
-    }
-}
-
-struct Conversation<M> {
-    server: Arc<Server<M>>,
-    peer: Peer,
-}
-
-impl<M: Master> Conversation<M> {
-    fn refuse(&self, reason: Error) -> Status {
-        self.server.master.refused(self.peer.address, &reason);
-        Status::permission_denied(reason.0)
-    }
-}
-
-#[tonic::async_trait]
-impl<M: Master> wire::master_server::Master for Conversation<M> {
-    type AttendStream = wire::Replies<wire::Assignment>;
-    type TunnelStream = wire::Replies<wire::Chunk>;
-    type GetSnapshotStream = wire::Replies<wire::Chunk>;
-
-    async fn attend(
-        &self,
-        request: Request<Streaming<wire::FromAgent>>,
-    ) -> Result<Response<Self::AttendStream>, Status> {
-        let (master, mut messages) = (self.server.master.clone(), request.into_inner());
-        let host = master.admit(&self.peer).map_err(|reason| self.refuse(reason))?;
-        let hello =
-            timeout(GREETING_TIME, messages.message()).await.map_err(|_| Status::deadline_exceeded("no Hello came"));
-        let claimed = hello.flatten().map_err(|status| self.refuse(status.into()))?.unwrap_or_default().host;
-        if !claimed.eq_ignore_ascii_case(host.as_str()) {
-            return Err(self.refuse(Error(format!(
-                "it reports for {:?} with the certificate of `{host}`",
-                format!("{claimed:.255}")
-            ))));
-        }
-        let (delays, (sender, replies)) = (Delays::new(Instant::now()), watch::channel(None));
-        let outbox = move |reply: Result<Assignment, Error>| {
-            _ = sender.send(Some(reply.map(Into::into).map_err(|reason| Status::aborted(reason.0))))
-        };
-        let session = master
-            .clone()
-            .open(host.clone(), self.peer.clone(), Box::new(outbox.clone()))
-            .map_err(|reason| self.refuse(reason))?;
-        let address = self.peer.address;
-        tokio::spawn(async move {
-            if let Err(reason) = receive(messages, session, delays).await {
-                master.refused(address, &Error(format!("host `{host}` is cut off: {reason}")));
-                outbox(Err(reason));
-            }
-        });
-        Ok(Response::new(Box::pin(WatchStream::new(replies).filter_map(|reply| reply))))
-    }
-
-    async fn tunnel(&self, request: Request<Streaming<wire::Chunk>>) -> Result<Response<Self::TunnelStream>, Status> {
-        let (master, mut chunks) = (&self.server.master, request.into_inner());
-        let first =
-            timeout(GREETING_TIME, chunks.message()).await.map_err(|_| Status::deadline_exceeded("no user came"))??;
-        let user = String::from_utf8_lossy(&first.unwrap_or_default().data).into_owned();
-        let connected = master.scheduler(&self.peer, Some(user.as_str()).filter(|user| !user.is_empty())).await;
-        let (from, to) = connected.map_err(|reason| Status::unavailable(reason.0))?.into_split();
-        // A peer that loses its welcome keeps its connection until it is told so, but not its tunnels.
-        let (master, peer) = (master.clone(), self.peer.clone());
-        tokio::spawn(async move {
-            let unwelcome = async {
-                while master.admit(&peer).is_ok() {
-                    tokio::time::sleep(Duration::from_secs(2)).await;
-                }
-            };
-            tokio::select! { () = tunnel::deliver(chunks, to) => {}, () = unwelcome => {} }
-        });
-        Ok(Response::new(Box::pin(tunnel::chunks(from).map(Ok))))
-    }
-
-    async fn get_snapshot(&self, _: Request<wire::Empty>) -> Result<Response<Self::GetSnapshotStream>, Status> {
-        self.server.master.admit(&self.peer).map_err(|reason| self.refuse(reason))?;
-        self.server.sharing.reply(&*self.server.master).await
-    }
-}
-
-/// Passes a stream's reports on until it ends. A connection that just breaks is no fault of the peer's.
-async fn receive(
-    mut messages: Streaming<wire::FromAgent>,
-    mut session: impl Session,
-    mut delays: Delays,
-) -> Result<(), Error> {
-    let (description, externals, load, elim_ages) = Default::default();
-    let mut report = Report { sampled: Instant::now(), description, externals, load, elim_ages };
-    let (mut second, mut reports_in_second) = (report.sampled, 0);
-    loop {
-        let message = match messages.message().await {
-            Ok(Some(message)) => message,
-            Err(status) if status.code() == tonic::Code::OutOfRange => return Err(status.into()),
-            _ => return Ok(()),
-        };
-        let (now, clock) = (Instant::now(), message.clock);
-        (second, reports_in_second) =
-            if now - second < Duration::from_secs(1) { (second, reports_in_second + 1) } else { (now, 1) };
-        if reports_in_second > MOST_REPORTS_PER_SECOND {
-            return Err(Error(format!("it sent more than {MOST_REPORTS_PER_SECOND} reports in a second")));
-        }
-        wire::update(&mut report, message)?;
-        let delay = delays
-            .of(clock, now, report.description.interval)
-            .ok_or_else(|| Error("its reports keep arriving late".into()))?;
-        report.sampled = now.checked_sub(delay).unwrap_or(now);
-        session.report(&report, delay)?;
     }
 }

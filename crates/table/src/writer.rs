@@ -1,7 +1,7 @@
 use std::{
     cell::Cell,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc,
         atomic::{Ordering, fence},
     },
     time::Duration,
@@ -9,6 +9,7 @@ use std::{
 
 use ahash::AHashSet;
 use model::{Host, HostName, Schema};
+use parking_lot::Mutex;
 use shm::{FileId, Lock, Namespace, Presence, WritableSegment, WritableWord};
 
 use crate::{
@@ -188,13 +189,13 @@ impl Writer {
 
     /// Puts back any of the cluster's files that were deleted, as systemd's `RemoveIPC` does. Call it now and then.
     pub fn maintain(&mut self) -> Result<(), Error> {
-        self.presence.lock().unwrap_or_else(PoisonError::into_inner).restore()?;
+        self.presence.lock().restore()?;
         if self.editor.tables.is_published() { Ok(()) } else { self.edit_or_move(None, |_| Ok(())) }
     }
 
     /// Tells others that this writer and its forks are gone, for a process that is about to end with threads running.
     pub fn retire(&self) {
-        self.presence.lock().unwrap_or_else(PoisonError::into_inner).withdraw();
+        self.presence.lock().withdraw();
     }
 
     /// Runs `edit` on the current generation under its lock. If there is no room, moves to a new generation, as

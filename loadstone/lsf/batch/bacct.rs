@@ -1,6 +1,6 @@
 //! `bacct`
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use cli::{Cluster, Output};
 use jobs::State;
 
@@ -51,8 +51,7 @@ impl Arguments {
                 Ok(())
             }
         })?;
-        ensure!(!missing.found_none, "No matching job found");
-        missing.ids.iter().for_each(|id| eprintln!("Job <{id}> is not found"));
+        missing.require_some()?;
         out.line("")?;
         out.line("SUMMARY:      ( time unit: second )")?;
         out.line(format_args!(

@@ -1,6 +1,6 @@
 //! `badmin`
 
-use anyhow::{Error, Result};
+use anyhow::{Error, Result, bail};
 use cli::{Cluster, Output};
 use itertools::Itertools;
 use jobs::protocol::Request;
@@ -64,6 +64,10 @@ impl Hosts {
     }
 }
 
+fn print_warnings(warnings: &[String], out: &mut Output) -> std::io::Result<()> {
+    warnings.iter().try_for_each(|warning| out.line(format_args!("Warning: {warning}")))
+}
+
 impl Command {
     pub fn run(&self, cluster: &Cluster, out: &mut Output) -> Result<()> {
         let (warnings, verdict): (Vec<String>, _) = match self {
@@ -78,15 +82,18 @@ impl Command {
             Command::Rc(_) => (Vec::new(), "There are no providers: Loadstone does not start hosts."),
             Command::Reconfig { .. } => (cluster.ask(&Request::Reconfigure)?, "The new configuration is in force."),
             Command::Ckconfig => {
-                let (rules, ignored) = cluster.rules(cluster.snapshot().ok().as_ref())?;
-                cli::warnings_about(&rules, &ignored)
-                    .iter()
-                    .try_for_each(|warning| out.line(format_args!("Warning: {warning}")))?;
-                anyhow::ensure!(rules.broken_queues().is_empty(), "some queues would take no job");
-                (Vec::new(), "No errors found.")
+                let snapshot = cluster.snapshot().ok();
+                let (rules, ignored) = cluster.rules(snapshot.as_ref())?;
+                let mut warnings = cli::warnings_about(&rules, &ignored);
+                warnings.extend(snapshot.iter().flat_map(|snapshot| rules.host_faults(snapshot)));
+                if !rules.broken_queues().is_empty() {
+                    print_warnings(&warnings, out)?;
+                    bail!("some queues would take no job");
+                }
+                (warnings, "No errors found.")
             }
         };
-        warnings.iter().try_for_each(|warning| out.line(format_args!("Warning: {warning}")))?;
+        print_warnings(&warnings, out)?;
         Ok(out.line(verdict)?)
     }
 }

@@ -1,6 +1,6 @@
 //! `bhist`
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use cli::{Cluster, Output};
 use itertools::Itertools;
 
@@ -66,8 +66,6 @@ impl Arguments {
                 seconds(&row)
             ))?)
         })?;
-        ensure!(!missing.found_none, "No matching job found");
-        missing.ids.iter().for_each(|id| eprintln!("Job <{id}> is not found"));
-        Ok(())
+        missing.require_some()
     }
 }

@@ -62,7 +62,7 @@ impl Arguments {
                 |index: HostIndex, id| by_index[index.index()].map_or(0.0, |host| reserved(snapshot, host, id));
             return crate::lsf::shared::print_reserved(snapshot, &self.selection.names, reserved, out);
         }
-        let hosts = self.selection.hosts(cluster, snapshot, &Order { keys: Vec::new(), per_job: false })?;
+        let hosts = self.selection.hosts(cluster, snapshot, &Order::default())?;
         let rows = hosts.into_iter().filter_map(|index| Some((index, by_index[index.index()]?))).collect_vec();
         if !self.is_long {
             return self.form.print(["bhosts", "HOSTS"], self.fields(snapshot), &rows, out);

@@ -78,8 +78,8 @@ impl Arguments {
     }
 
     /// One job that is not found must not fail a poll of many, and an empty list is no failure, as in LSF.
-    fn complain(&self, Missing { ids, found_none }: &Missing, kind: &str) -> Result<()> {
-        ids.iter().for_each(|id| eprintln!("Job <{id}> is not found"));
+    fn complain(&self, missing @ Missing { ids, found_none }: &Missing, kind: &str) -> Result<()> {
+        missing.name_each();
         match self.selection.name() {
             _ if !found_none || !ids.is_empty() => {}
             Some(name) => eprintln!("Job <{}> is not found", cli::printable(name)),

@@ -1,18 +1,12 @@
 //! `bsub`
 
-use std::{
-    ffi::OsString,
-    fs::File,
-    io::{IsTerminal, Read, Write},
-    os::unix::ffi::OsStrExt,
-    path::Path,
-};
+use std::{ffi::OsString, io::Write, os::unix::ffi::OsStrExt, path::Path};
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use cli::{Cluster, Output, printable};
 use formats::{
     TextFile,
-    bsub::{Submission, directive, is_directive_in_lower_case, pack_words, quoted, shell_line},
+    bsub::{Submission, pack_words, quoted, shell_line},
 };
 use itertools::Itertools;
 use jobs::{
@@ -24,9 +18,9 @@ use nix::sys::{
     stat::{Mode, umask},
 };
 
+use super::script;
 use crate::lsf::Exit;
 
-const LARGEST_SCRIPT: u64 = 16 << 20;
 /// The lines of a pack that are sent at a time, so that the scheduler goes on starting jobs in between.
 const PACK_ROUND: usize = 2000;
 
@@ -90,8 +84,8 @@ fn submit(cluster: &Cluster, words: Vec<String>, out: &mut Output) -> Result<()>
         return pack(cluster, Path::new(path), out);
     }
     let script = match submission.command.first() {
-        None => Some(("standard input".into(), script_on_input()?)),
-        Some(path) => script_with_directives(path)?.map(|script| (path.clone(), script)),
+        None => Some(("standard input".into(), script::on_input()?)),
+        Some(path) => script::with_directives(path)?.map(|script| (path.clone(), script)),
     };
     submission.spec.command = shell_line(&submission.command);
     if let Some((name, script)) = &script {
@@ -107,47 +101,6 @@ fn submit(cluster: &Cluster, words: Vec<String>, out: &mut Output) -> Result<()>
         send(cluster, vec![submission.spec], script.map(|(_, script)| script), path)?.pop().context("no answer")?;
     let number = acknowledge(receipt.map_err(Error::msg)?, is_default, out)?;
     if submission.waits { wait(cluster, number, out) } else { Ok(()) }
-}
-
-fn read_script(source: impl Read) -> Result<Vec<u8>> {
-    let mut script = Vec::new();
-    source.take(LARGEST_SCRIPT + 1).read_to_end(&mut script).map_err(|cause| anyhow!("reading the script: {cause}"))?;
-    ensure!(script.len() as u64 <= LARGEST_SCRIPT, "a script has at most {} MB", LARGEST_SCRIPT >> 20);
-    Ok(script)
-}
-
-/// No interpreter reads what Windows saves.
-fn is_foreign(script: &[u8]) -> bool {
-    let first_line = script.split(|&byte| byte == b'\n').next().unwrap_or_default();
-    first_line.contains(&b'\r')
-        || [&b"\xef\xbb\xbf"[..], b"\xff\xfe", b"\xfe\xff"].iter().any(|mark| script.starts_with(mark))
-}
-
-fn cleaned(script: Vec<u8>) -> Vec<u8> {
-    if is_foreign(&script) { TextFile::decode("", &script).text.into() } else { script }
-}
-
-fn script_on_input() -> Result<Vec<u8>> {
-    std::io::stdin().is_terminal().then(|| eprintln!("Type the job's commands, and then Ctrl-D."));
-    let script = cleaned(read_script(std::io::stdin())?);
-    ensure!(!script.trim_ascii().is_empty(), "No command is specified");
-    ensure!(!script.iter().take(2).contains(&0), "the script is not text that a shell can read: save it as UTF-8");
-    Ok(script)
-}
-
-/// The file that a command names, if it is a script with `#BSUB` lines or from Windows. Any other program is run where it lies.
-fn script_with_directives(path: &str) -> Result<Option<Vec<u8>>> {
-    let is_small = std::fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() <= LARGEST_SCRIPT);
-    let script = is_small.then(|| File::open(path).ok()).flatten().filter(|file| {
-        let mut start = [0; 4];
-        std::os::unix::fs::FileExt::read_exact_at(file, &mut start, 0).is_ok() && start != *b"\x7fELF"
-    });
-    let is_taken = |script: &Vec<u8>| {
-        let text = TextFile::decode("", script).text;
-        text.lines().any(|line| directive(line).is_some() || is_directive_in_lower_case(line))
-            || (is_foreign(script) && text.starts_with("#!"))
-    };
-    Ok(script.map(read_script).transpose()?.filter(is_taken).map(cleaned))
 }
 
 fn send(
@@ -189,7 +142,7 @@ fn pack(cluster: &Cluster, path: &Path, out: &mut Output) -> Result<()> {
             .context("No command is specified")?
             .clone();
         // The lines share one environment and no script, so a script is run where it lies.
-        if let Some(script) = script_with_directives(&program)? {
+        if let Some(script) = script::with_directives(&program)? {
             ensure!(
                 std::fs::read(&program)? == script,
                 "{program} was saved on Windows, and a pack runs it as it is: convert it, or submit it alone"

@@ -12,4 +12,5 @@ pub mod control;
 mod details;
 mod fields;
 mod perfmon;
+mod script;
 mod selection;

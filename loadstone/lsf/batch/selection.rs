@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use cli::Cluster;
+use itertools::Itertools;
 use jobs::{
     Array, Indices, Job, State, Submitted,
     protocol::{Filter, Live},
@@ -129,6 +130,19 @@ pub struct Missing {
     pub found_none: bool,
 }
 
+impl Missing {
+    pub fn name_each(&self) {
+        self.ids.iter().for_each(|id| eprintln!("Job <{id}> is not found"));
+    }
+
+    /// For commands to which an empty history is an error.
+    pub fn require_some(&self) -> Result<()> {
+        ensure!(!self.found_none, "No matching job found");
+        self.name_each();
+        Ok(())
+    }
+}
+
 impl Selection {
     pub fn names_jobs(&self) -> bool {
         !self.ids.is_empty() && self.ids.iter().all(|(number, _)| *number != 0)
@@ -168,7 +182,7 @@ pub fn for_each(
     wants_live: bool,
     mut visit: impl FnMut(Row) -> Result<()>,
 ) -> Result<Missing> {
-    let (mut unseen, mut found_none) = (itertools::Itertools::into_group_map(filter.ids.iter().cloned()), true);
+    let (mut unseen, mut found_none) = (filter.ids.iter().cloned().into_group_map(), true);
     cluster.list(filter, wants_live, |listed| {
         let submitted = Rc::new(listed.submitted);
         for (index, job, live) in listed.jobs {

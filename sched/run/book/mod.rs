@@ -252,7 +252,8 @@ impl Book {
     fn resume(&mut self, id: JobId) {
         if let Some((at, dispatch)) = self.jobs[&id].dispatch() {
             let request = self.classes.request(self.open[&id.number()].class);
-            self.planner.resume(id, request, &dispatch.requirement, &dispatch.holdings, seconds(at));
+            let bucket = self.planner.bucket_of_running(request, &dispatch.requirement);
+            self.planner.resume(id, bucket, &dispatch.holdings, seconds(at));
         }
         self.seat(id);
     }
@@ -363,8 +364,4 @@ impl Book {
 
 fn seconds(at: Millis) -> u64 {
     (at / 1000).max(0) as u64
-}
-
-fn now() -> Now {
-    Now { seconds: seconds(cli::now_millis()), minute_of_week: cli::minute_of_week() }
 }

@@ -11,7 +11,7 @@ use model::{JobId, Snapshot};
 use planner::MemoryUse;
 use workers::Workers;
 
-use super::{Book, now};
+use super::Book;
 
 impl Book {
     pub fn note_usage(&mut self, id: JobId, usage: Usage) {
@@ -21,8 +21,9 @@ impl Book {
 
     pub fn observe(&mut self, snapshot: &Snapshot) {
         let used = |(&job, usage): (&JobId, &Usage)| {
-            let is_reserving = self.jobs[&job].dispatch()?.1.reserved.iter().any(|(resource, _)| resource == "mem");
-            is_reserving.then_some(MemoryUse { job, host: self.run_of(job)?.1, megabytes: usage.megabytes })
+            let (_, dispatch) = self.jobs[&job].dispatch()?;
+            let is_reserving = dispatch.reserved.iter().any(|(resource, _)| resource == "mem");
+            is_reserving.then(|| MemoryUse { job, host: dispatch.first_host().into(), megabytes: usage.megabytes })
         };
         let uses = self.usage.iter().filter_map(used).collect();
         self.planner.observe(snapshot, uses);
@@ -33,7 +34,7 @@ impl Book {
     pub fn cycle(&mut self, workers: &Workers) -> Vec<JobId> {
         self.reasons.clear();
         self.explainer = None;
-        self.planner.cycle(now(), workers)
+        self.planner.cycle(cli::now(), workers)
     }
 
     /// A placed job's dispatch, but for its epoch.

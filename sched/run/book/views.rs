@@ -8,7 +8,7 @@ use itertools::Itertools;
 use jobs::{State, protocol::Live};
 use model::{JobId, Text, reason::Reason};
 
-use super::{Book, now};
+use super::Book;
 
 #[derive(Default)]
 pub struct Census {
@@ -80,15 +80,14 @@ impl Book {
                         (_, Some(throttle), _) if throttle.outside.contains(&id.index()) => line(&Reason::ArrayLimit),
                         (_, _, Ok(taken)) => {
                             let is_behind = self.planner.is_behind_another(id, taken.bucket);
-                            let explain =
-                                || {
-                                    let pending = explainer
-                                        .get_or_insert_with(|| self.planner.explainer(now()))
-                                        .pending(&self.planner, taken.bucket, is_behind);
-                                    let verdict =
-                                        pending.can_never_run.then(|| "There are no suitable hosts for the job".into());
-                                    verdict.into_iter().chain(cli::reason_lines(&pending)).collect()
-                                };
+                            let explain = || {
+                                let pending = explainer
+                                    .get_or_insert_with(|| self.planner.explainer(cli::now()))
+                                    .pending(&self.planner, taken.bucket, is_behind);
+                                let verdict =
+                                    pending.can_never_run.then(|| "There are no suitable hosts for the job".into());
+                                verdict.into_iter().chain(cli::reason_lines(&pending)).collect()
+                            };
                             known.entry((taken.bucket, is_behind)).or_insert_with(explain).clone()
                         }
                     }

@@ -126,3 +126,57 @@ fn a_plan_and_an_explanation_leave_out_what_running_jobs_have() {
     assert_eq!(Vec::from_iter(plan.iter().map(|job| job["hosts"].is_object())), [false, false, true]);
     assert_eq!(farm.json(&["shmtool", "explain", "slots == 1"])[0]["matching"], 1);
 }
+
+#[test]
+fn a_plan_and_an_explanation_know_running_jobs_labels_limits_and_ends() {
+    let limit = "Begin Limit\nNAME = one\nPROJECTS = chip\nJOBS = 1\nEnd Limit\n";
+    let farm = Farm::configured("", &[("lsb.resources", limit)]).started();
+    farm.await_fields("stat", &farm.submit(&format!("-W 10 -P chip -R resident[db=nr] '{UNTIL_GO}'")), "RUN");
+    let plan = |job: &str| {
+        farm.write("jobs", format!("{job} true\n"));
+        farm.json(&["sched", "plan", "jobs"]).remove(0)
+    };
+    assert!(plan("-R resident[db=nr]")["hosts"].is_object());
+    assert!(plan("-R resident[db=hg38]")["pending"].to_string().contains("db"));
+    assert!(plan("-P chip")["pending"].to_string().contains("limit reached (one)"));
+    assert!((500..=600).contains(&plan("-n 2")["reservation"]["start_seconds"].as_u64().unwrap()));
+    assert!(farm.json(&["shmtool", "explain", "resident[db=hg38]"])[0]["job"]["pending"].is_array());
+    farm.out("badmin hclose m");
+    assert!(plan("")["pending"].to_string().contains("Closed by LSF administrator"));
+}
+
+#[test]
+fn the_tables_and_the_scheduler_agree_on_mxj_however_it_is_given() {
+    let farm = Farm::new();
+    let cpus = farm.record("m").unwrap()["values"]["ncpus"].to_string();
+    let groups = "Begin HostGroup\nGROUP_NAME GROUP_MEMBER\nrack (M h1)\nrest (all ~rack)\nEnd HostGroup\n";
+    for (rows, slots) in
+        [("rest 5\nrack 77", "77"), ("default 99\nrack !", &cpus), ("h* 5\nM* 78", "78"), ("rack 5\nm 79", "79")]
+    {
+        farm.batch_file("lsb.hosts", &format!("Begin Host\nHOST_NAME MXJ\n{rows}\nEnd Host\n{groups}"));
+        farm.out("badmin reconfig");
+        assert_eq!(farm.out("bhosts -noheader -o max"), slots);
+        assert_eq!(farm.record("m").unwrap()["values"]["maxslots"].to_string(), slots);
+    }
+}
+
+#[test]
+fn a_host_refuses_more_commands_than_its_link_can_carry() {
+    let (farm, mut limited) = (Farm::new(), Command::new("sh"));
+    farm.enroll("h1");
+    limited.args(["-c", "ulimit -Sn 256; exec \"$0\" \"$@\""]).arg(program("lim-agent"));
+    limited.env("LSF_ENVDIR", farm.folder.path().join("conf"));
+    let (_agent, most) = (farm.start_with("h1", limited), 2040.min(cli::raise_file_limit().unwrap() / 2));
+    farm.await_host("h1", "ok");
+    let names = shm::Namespace::new(&format!("{}.h1", farm.cluster), None).unwrap();
+    let connect = |_| eventually("the agent takes a call", || names.connect(cli::TUNNEL_SOCKET));
+    let mut callers = Vec::from_iter((1..most).map(connect));
+    let ask = || Ran::of(&mut farm.command_on("h1", "bqueues"));
+    ask().succeeded();
+    eventually("a command is refused", || {
+        callers.push(connect(0));
+        ask().err.contains(&format!("this host has {most} commands running")).then_some(())
+    });
+    drop(callers);
+    eventually("there is room again", || (ask().code == Some(0)).then_some(()));
+}

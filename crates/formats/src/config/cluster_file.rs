@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{Error, text_file::Place};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct ClusterFile {
     pub administrators: Vec<Text>,
     pub parameters: Conf,
@@ -142,7 +142,7 @@ fn add_mapping(row: &Row, schema: &mut Schema, cluster: &mut ClusterFile) -> Res
     let id = declared(row.required("RESOURCENAME")?, schema).map_err(|message| row.place.error(message))?;
     let instances =
         resource_map::read(&schema[id], row.required("LOCATION")?).map_err(|message| row.place.error(message))?;
-    if instances.iter().any(|instance| !instance.is_per_host) && !schema[id].is_feature() {
+    if instances.iter().any(|instance| instance.pool.is_some()) && !schema[id].is_feature() {
         schema.site_resource_mut(id).into_iter().for_each(|resource| resource.shared = true);
         Note::Pool(id).declare(schema).map_err(|error| row.place.error(error))?;
     }

@@ -5,23 +5,23 @@ use std::{path::PathBuf, sync::Arc};
 use ahash::AHashMap;
 use itertools::Itertools;
 use model::{
-    Host, HostName, Kind, Resource, ResourceId, Schema, Text, Value,
+    Host, HostName, HostRows, Kind, Resource, ResourceId, Schema, Text, Value,
     bookkeeping::{MAX_ELIMS, Note},
-    builtin::{self, *},
+    builtin::*,
 };
 
 use super::{
     AgentSettings, MasterSettings, Site,
+    batch::host_rows,
     cluster_file::{self, ClusterFile},
-    expand_ranges, reported_value,
-    resource_map::instance_of,
-    sections,
+    reported_value,
+    resource_map::{Instance, instance_of},
     settings::HONOURED,
 };
 use crate::Error;
 
 /// A cluster's configuration, checked.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Farm {
     /// The resources, with the detected Booleans and the bookkeeping.
     pub schema: Arc<Schema>,
@@ -38,8 +38,7 @@ pub struct Farm {
     /// The folder of certificates and keys.
     pub tls_folder: PathBuf,
     cluster: ClusterFile,
-    /// lsb.hosts' MXJ by host, model, type or `default`, in lower case. Nothing stands for one slot per CPU.
-    slot_limits: AHashMap<String, Option<u32>>,
+    host_rows: HostRows,
 }
 
 impl Farm {
@@ -61,9 +60,13 @@ impl Farm {
         let ignored = conf.keys().filter(|key| !HONOURED.contains(key)).map(String::from);
         let ignored = ignored.chain(standbys.then(|| "the standby masters in LSF_MASTER_LIST".into()));
         let ignored = ignored.chain(site.shared.ignored.iter().chain(&cluster.ignored).cloned()).unique().collect();
-        let (settings, slot_limits) = (MasterSettings::of(&conf, agent.port)?, slot_limits(site)?);
+        let (settings, mut doubts) =
+            (MasterSettings::of(&conf, agent.port)?, super::doubts::of(site, &cluster, master.as_ref(), &agent));
+        // It is the scheduler that must stop at a fault in this file. Load is worth having without it.
+        let host_rows =
+            host_rows(site, &schema).inspect_err(|fault| doubts.push(format!("`maxslots` leaves MXJ out: {fault}")));
         Ok(Farm {
-            doubts: super::doubts::of(site, &cluster, master.as_ref(), &agent),
+            doubts,
             schema: Arc::new(schema),
             master,
             agent,
@@ -71,8 +74,13 @@ impl Farm {
             ignored,
             tls_folder: site.tls_folder(),
             cluster,
-            slot_limits,
+            host_rows: host_rows.unwrap_or_default(),
         })
+    }
+
+    /// The same, but for lsb.hosts as `site` has it now.
+    pub fn with_slots_of(&self, site: &Site) -> Result<Self, Error> {
+        Ok(Farm { host_rows: host_rows(site, &self.schema)?, ..self.clone() })
     }
 
     /// The hosts that the configuration lists, and the master.
@@ -113,14 +121,10 @@ impl Farm {
             }
         }
         for (&id, instances) in &self.cluster.map {
-            let Some((number, instance)) = instance_of(instances, name) else { continue };
-            host.values.extend(instance.value.clone().map(|value| (id, value)));
-            host.values.extend(
-                Note::Pool(id)
-                    .find(schema)
-                    .filter(|_| !instance.is_per_host)
-                    .map(|pool| (pool, (number as f64).into())),
-            );
+            let Some(Instance { value, pool, .. }) = instance_of(instances, name) else { continue };
+            host.values.extend(value.clone().map(|value| (id, value)));
+            host.values
+                .extend(Note::Pool(id).find(schema).zip(*pool).map(|(note, pool)| (note, f64::from(pool).into())));
         }
         host.values.extend(self.cluster.hosts.get(name).into_iter().flatten().cloned());
         host.values.extend(Note::Unlisted.find(schema).map(|id| (id, Value::Flag(!self.lists(name)))));
@@ -137,13 +141,13 @@ impl Farm {
                 mapped.shared.then(|| Note::Pool(id).declare(schema)).transpose().map_err(|full| full.to_string())?;
             let mut levels = AHashMap::new();
             for host in &mut *hosts {
-                let Some((number, instance)) = instance_of(instances, &host.name) else { continue };
+                let Some(instance) = instance_of(instances, &host.name) else { continue };
                 let amount = instance.value.clone().filter(|_| !host.get(id).is_defined());
                 host.values.extend(amount.map(|amount| (id, amount)));
-                let Some(note) = note.filter(|_| !instance.is_per_host) else { continue };
-                host.set(note, number as f64);
+                let Some((note, pool)) = note.zip(instance.pool) else { continue };
+                host.set(note, f64::from(pool));
                 if let Some(level) = host.get(id).number()
-                    && let (other, first) = levels.entry(number).or_insert_with(|| (level, host.name.clone()))
+                    && let (other, first) = levels.entry(pool).or_insert_with(|| (level, host.name.clone()))
                     && *other != level
                 {
                     return Err(format!(
@@ -166,15 +170,9 @@ impl Farm {
             host.set(MODEL, model.name.as_str());
             host.set(CPUF, model.cpu_factor);
         }
-        let keys = [Some(host.name.as_str()), host.get(MODEL).text(), host.get(TYPE).text(), Some("default")];
-        let limit = keys
-            .into_iter()
-            .flatten()
-            .find_map(|key| self.slot_limits.get(&key.to_ascii_lowercase()))
-            .copied()
-            .flatten();
-        let limit = if host.get(SERVER).is_defined() { limit } else { Some(0) };
-        host.set(builtin::MAXSLOTS, limit.map(f64::from).or(host.get(NCPUS).number()));
+        let kinds = [MODEL, TYPE].map(|id| host.get(id).text());
+        let slots = self.host_rows.slots_of(&host.name, kinds, host.get(NCPUS).number());
+        host.set(MAXSLOTS, if host.get(SERVER).is_defined() { slots } else { Some(0.0) });
     }
 
     /// The site's dynamic resources that each have a value of this host's own.
@@ -183,7 +181,7 @@ impl Farm {
             self.cluster
                 .map
                 .get(id)
-                .is_none_or(|all| instance_of(all, host).is_some_and(|(_, instance)| instance.is_per_host))
+                .is_none_or(|all| instance_of(all, host).is_some_and(|instance| instance.pool.is_none()))
         };
         self.schema
             .public()
@@ -209,9 +207,9 @@ impl Farm {
     ) -> Vec<(HostName, ResourceId)> {
         let mut reporters = Vec::new();
         for (&id, instances) in self.cluster.map.iter().filter(|(id, _)| self.schema[**id].dynamic) {
-            for (number, instance) in instances.iter().enumerate().filter(|(_, instance)| !instance.is_per_host) {
+            for instance in instances.iter().filter(|instance| instance.pool.is_some()) {
                 let will_do = |host: &HostName| {
-                    instance_of(instances, host).is_some_and(|(found, _)| found == number) && is_live(host)
+                    instance_of(instances, host).is_some_and(|found| found.pool == instance.pool) && is_live(host)
                 };
                 let listed =
                     instance.hosts.iter().chain(&self.master).chain(self.hosts()).find(|host| will_do(host)).cloned();
@@ -221,19 +219,4 @@ impl Farm {
         }
         reporters
     }
-}
-
-fn slot_limits(site: &Site) -> Result<AHashMap<String, Option<u32>>, Error> {
-    let (mut limits, sections) =
-        (AHashMap::new(), site.batch_file("lsb.hosts")?.map(|file| sections::sections(&file)).transpose()?);
-    for section in sections.iter().flatten().filter(|section| section.name == "HOST") {
-        for row in section.rows()? {
-            let limit = row.parsed("MXJ", "a whole number or `!`", |cell| {
-                if cell == "!" { Some(None) } else { cell.parse().ok().map(Some) }
-            })?;
-            let names = expand_ranges(row.required("HOST_NAME")?).map_err(|message| row.place.error(message))?;
-            limits.extend(names.into_iter().map(|name| (name.to_ascii_lowercase(), limit.flatten())));
-        }
-    }
-    Ok(limits)
 }

@@ -15,16 +15,14 @@ pub struct Instance {
     excepted: IndexSet<HostName>,
     /// It also has every host that no other instance names.
     takes_the_rest: bool,
-    /// `default`: each host has a value of its own.
-    pub is_per_host: bool,
+    /// Its number as a pool; nothing for `default`, where each host has a value of its own.
+    pub pool: Option<u32>,
 }
 
-/// The instance that `host` is in, and its number.
-pub fn instance_of<'a>(instances: &'a [Instance], host: &HostName) -> Option<(usize, &'a Instance)> {
-    let open = || instances.iter().enumerate().filter(|(_, instance)| !instance.excepted.contains(host));
-    open()
-        .find(|(_, instance)| instance.hosts.contains(host))
-        .or_else(|| open().find(|(_, instance)| instance.takes_the_rest))
+/// The instance that `host` is in.
+pub fn instance_of<'a>(instances: &'a [Instance], host: &HostName) -> Option<&'a Instance> {
+    let open = || instances.iter().filter(|instance| !instance.excepted.contains(host));
+    open().find(|instance| instance.hosts.contains(host)).or_else(|| open().find(|instance| instance.takes_the_rest))
 }
 
 /// Reads `5@[h1 h2] 2@[others]`.
@@ -53,10 +51,11 @@ pub fn read(resource: &Resource, location: &str) -> Result<Vec<Instance>, String
                 Some(reported_value(resource, value.trim())?)
             }
         };
-        let mut instance = Instance { value, ..Instance::default() };
+        let mut instance = Instance { value, pool: Some(instances.len() as u32), ..Instance::default() };
         for word in list.split_whitespace() {
             if ["all", "others", "default"].iter().any(|keyword| keyword.eq_ignore_ascii_case(word)) {
-                (instance.takes_the_rest, instance.is_per_host) = (true, word.eq_ignore_ascii_case("default"));
+                instance.takes_the_rest = true;
+                instance.pool.take_if(|_| word.eq_ignore_ascii_case("default"));
                 continue;
             }
             let (set, pattern) = word

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use ahash::{AHashMap, AHashSet};
+use ahash::AHashMap;
 use model::HostSet;
 
 use super::Scene;
@@ -36,8 +36,6 @@ pub struct Depths {
     pub lasting: Sieve,
     /// By bucket: the time before which no promise is tried for it.
     shelved: Vec<u64>,
-    /// The buckets that are known to fit an idle cluster.
-    pub hopeful: AHashSet<BucketId>,
 }
 
 impl Depths {
@@ -84,7 +82,6 @@ impl Depths {
 
     pub fn unshelve_all(&mut self) {
         self.shelved.clear();
-        self.hopeful.clear();
     }
 
     /// Whether it is known that the bucket can never run.

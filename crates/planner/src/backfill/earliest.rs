@@ -8,11 +8,7 @@ use super::{
     promises::{Promise, Proof},
     sweep::{Outlook, Sweep},
 };
-use crate::{
-    BucketId,
-    ceilings::Ceilings,
-    place::{Miss, try_out},
-};
+use crate::{BucketId, ceilings::Ceilings, place::try_out};
 
 /// A sweep of more steps than this that finds nothing is not made again for so many seconds.
 const COSTLY: (i64, u64) = (2000, 60);
@@ -61,16 +57,9 @@ impl Backfill {
         }
     }
 
-    fn is_hopeless(&mut self, id: BucketId, scene: &Scene) -> bool {
-        if self.depths.hopeful.contains(&id) {
-            return false;
-        }
-        let idle = self.idle.get_or_insert_with(|| Box::new(scene.world.idle(scene.rules)));
-        self.budget.making -= scene.world.hosts.len() as i64 / 20;
-        let is_hopeless =
-            self.depths.lasting.fits_when_idle(idle, scene.catalogue.get(id), scene.rules) == Err(Miss::NoRoom);
-        self.depths.hopeful.extend((!is_hopeless).then_some(id));
-        is_hopeless
+    fn is_hopeless(&mut self, id: BucketId, Scene { prospects, world, catalogue, rules, .. }: &mut Scene) -> bool {
+        self.budget.making -= if prospects.verdict(id).is_some() { 0 } else { world.hosts.len() as i64 / 20 };
+        prospects.is_hopeless(id, world, catalogue, rules)
     }
 
     /// Moves a promise earlier, if that can be done with all the others staying as they are.

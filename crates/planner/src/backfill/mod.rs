@@ -30,6 +30,7 @@ use crate::{
     catalogue::Catalogue,
     ceilings::{Ceilings, Marks, UNKNOWN, Window},
     place::{Miss, place, place_again},
+    prospects::Prospects,
     share::Shares,
     sieve::Sieve,
     world::World,
@@ -41,6 +42,7 @@ const MOST_TRIES: usize = 4;
 /// The planner, as backfill needs it.
 pub struct Scene<'a> {
     pub world: &'a mut World,
+    pub prospects: &'a mut Prospects,
     pub catalogue: &'a Catalogue,
     pub rules: &'a Rules,
     pub running: &'a AHashMap<JobId, Running>,
@@ -82,8 +84,6 @@ pub struct Backfill {
     marks: Vec<Marks>,
     /// For the terms that change with load.
     sieve: Sieve,
-    /// The hosts with no work, made at most once a cycle.
-    idle: Option<Box<World>>,
     budget: Budget,
     next_audit: u64,
     /// Among the promises, when the cycle began.
@@ -155,7 +155,7 @@ impl Backfill {
     }
 
     pub fn begin_cycle(&mut self, hosts: usize) {
-        (self.budget, self.idle) = (Budget::of_a_cycle(hosts), None);
+        self.budget = Budget::of_a_cycle(hosts);
         self.lowest_priority = self.promises.values().map(|promise| promise.priority).min().unwrap_or(i32::MIN);
     }
 

@@ -6,38 +6,24 @@
 mod groups;
 mod hosts;
 mod limits;
+mod parameters;
 mod queues;
 
 use ahash::AHashSet;
 use itertools::Itertools;
 use model::{
-    Schema, Text, Units,
-    policy::{Discipline, Gate, JobOrder, Lint, Policy, Queue, Scope, named},
+    HostRows, Schema, Text, Units,
+    policy::{Gate, Lint, Policy, Queue, Scope, named},
 };
 
 use self::groups::add_group;
+pub use self::parameters::parameters_of;
 use super::{
-    Conf, Site, name_list, reported_value,
+    Site, name_list, reported_value,
     sections::{self, Row, Section},
     yes_or_no,
 };
 use crate::Error;
-
-const PARAMETERS: [&str; 13] = [
-    "LOADSTONE_POLICY",
-    "LOADSTONE_BACKFILL_DEPTH",
-    "LOADSTONE_JOB_ORDER",
-    "LOADSTONE_AGE_BOUND",
-    "CLEAN_PERIOD",
-    "JOB_TERMINATE_INTERVAL",
-    "DEFAULT_QUEUE",
-    "DEFAULT_PROJECT",
-    "DEFAULT_RESREQ_ORDER",
-    "COMPUTE_UNIT_TYPES",
-    "RESOURCE_RESERVE_PER_TASK",
-    "RESOURCE_RESERVE_PER_SLOT",
-    "LOADSTONE_ORDER_CUTOFF",
-];
 
 const JOB_ORDERS: &str = "arrival, short-first or small-first";
 
@@ -63,20 +49,11 @@ struct Reader<'a> {
 impl Batch {
     /// Reads whichever of the files there are. With no queue in them there is one, `normal`, that allows everything.
     pub fn read(site: &Site, schema: &Schema) -> Result<Self, Error> {
-        let policy =
-            Policy { clean_period: 24 * 3600, terminate_interval: 10, age_bound: 60 * 3600, ..Policy::default() };
-        let (ignored, grouped_hosts, grouped_users) = Default::default();
-        let mut reader = Reader { schema, units: site.conf.units()?, policy, ignored, grouped_hosts, grouped_users };
+        let files = ["lsb.params", "lsb.hosts", "lsb.users", "lsb.queues", "lsb.resources"];
+        let Reader { mut policy, ignored, .. } = Reader::read(site, schema, &files)?;
         let lints = [("warn", Lint::Warn), ("reject", Lint::Reject), ("off", Lint::Off)];
-        reader.policy.lint =
+        policy.lint =
             site.conf.parsed("LSB_RESREQ_LINT", "warn, reject or off", |text| named(&lints, text))?.unwrap_or_default();
-        for name in ["lsb.params", "lsb.hosts", "lsb.users", "lsb.queues", "lsb.resources"] {
-            let mut sections = site.batch_file(name)?.map_or(Ok(Vec::new()), |file| sections::sections(&file))?;
-            // Rows name groups, whose sections often come after theirs.
-            sections.sort_by_key(|section| ["HOST", "USER"].contains(&section.name.as_str()));
-            sections.iter().try_for_each(|section| reader.section(section))?;
-        }
-        let Reader { mut policy, ignored, .. } = reader;
         if policy.queues.is_empty() {
             policy.queues.insert(
                 "normal".into(),
@@ -95,27 +72,26 @@ impl Batch {
     }
 }
 
-/// The parameters in force, as lsb.params would give them.
-pub fn parameters_of(policy: &Policy) -> Vec<(Text, String)> {
-    let flag = |is_set| if is_set { "Y" } else { "N" }.to_string();
-    let parameters = [
-        ("DEFAULT_QUEUE", policy.default_queues.join(" ")),
-        ("DEFAULT_PROJECT", policy.default_project.as_deref().unwrap_or("default").into()),
-        ("DEFAULT_RESREQ_ORDER", policy.default_order.as_deref().unwrap_or("r15s:pg").into()),
-        ("COMPUTE_UNIT_TYPES", policy.compute_units.keys().join(" ")),
-        ("RESOURCE_RESERVE_PER_TASK", flag(policy.reserves_per_task)),
-        ("CLEAN_PERIOD", policy.clean_period.to_string()),
-        ("JOB_TERMINATE_INTERVAL", policy.terminate_interval.to_string()),
-        ("LOADSTONE_POLICY", policy.discipline.name().into()),
-        ("LOADSTONE_BACKFILL_DEPTH", policy.discipline.depth().map(|depth| depth.to_string()).unwrap_or_default()),
-        ("LOADSTONE_JOB_ORDER", policy.job_order.name().into()),
-        ("LOADSTONE_AGE_BOUND", (f64::from(policy.age_bound) / 60.0).to_string()),
-        ("LOADSTONE_ORDER_CUTOFF", flag(policy.order_cutoff)),
-    ];
-    parameters.map(|(key, value)| (key.into(), value)).into()
+/// Just the rows of lsb.hosts. Its compute units, which rows may name, have their types in lsb.params.
+pub fn host_rows(site: &Site, schema: &Schema) -> Result<HostRows, Error> {
+    Ok(HostRows::new(&Reader::read(site, schema, &["lsb.params", "lsb.hosts"])?.policy))
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    fn read(site: &Site, schema: &'a Schema, files: &[&str]) -> Result<Self, Error> {
+        let policy =
+            Policy { clean_period: 24 * 3600, terminate_interval: 10, age_bound: 60 * 3600, ..Policy::default() };
+        let (ignored, grouped_hosts, grouped_users) = Default::default();
+        let mut reader = Reader { schema, units: site.conf.units()?, policy, ignored, grouped_hosts, grouped_users };
+        for name in files {
+            let mut sections = site.batch_file(name)?.map_or(Ok(Vec::new()), |file| sections::sections(&file))?;
+            // Rows name groups, whose sections often come after theirs.
+            sections.sort_by_key(|section| ["HOST", "USER"].contains(&section.name.as_str()));
+            sections.iter().try_for_each(|section| reader.section(section))?;
+        }
+        Ok(reader)
+    }
+
     fn section(&mut self, section: &Section) -> Result<(), Error> {
         let mut each_row = |read: fn(&mut Self, &Row) -> Result<(), String>| {
             section.rows()?.iter().try_for_each(|row| read(self, row).map_err(|message| row.place.error(message)))
@@ -168,46 +144,6 @@ impl Reader<'_> {
                 Ok(())
             }
         }
-    }
-
-    fn parameters(&mut self, section: &Section) -> Result<(), Error> {
-        let (mut conf, policy) = (Conf::default(), &mut self.policy);
-        conf.add(&section.lines)?;
-        let flag = |key| conf.parsed(key, "Y or N", yes_or_no).map(|flag| flag == Some(true));
-        policy.default_queues =
-            conf.get("DEFAULT_QUEUE").unwrap_or_default().split_whitespace().map(Text::from).collect();
-        policy.default_project = conf.get("DEFAULT_PROJECT").map(Text::from);
-        policy.default_order = conf.get("DEFAULT_RESREQ_ORDER").map(String::from);
-        let seconds = |key| conf.parsed(key, "a whole number of seconds", |text| text.parse().ok());
-        policy.clean_period = seconds("CLEAN_PERIOD")?.unwrap_or(policy.clean_period);
-        policy.terminate_interval = seconds("JOB_TERMINATE_INTERVAL")?.unwrap_or(policy.terminate_interval);
-        let depth = |text: &str| text.parse().ok().filter(|depth| (1..=Discipline::GREATEST_DEPTH).contains(depth));
-        let depth =
-            conf.parsed("LOADSTONE_BACKFILL_DEPTH", &format!("from 1 to {}", Discipline::GREATEST_DEPTH), depth)?;
-        policy.discipline = match conf
-            .parsed("LOADSTONE_POLICY", "fifo, first-fit or backfill", |text| named(&Discipline::NAMED, text))?
-            .unwrap_or_default()
-        {
-            Discipline::Backfill(usual) => Discipline::Backfill(depth.unwrap_or(usual)),
-            other => {
-                self.ignored.extend(depth.map(|_| "LOADSTONE_BACKFILL_DEPTH (the policy is not backfill)".into()));
-                other
-            }
-        };
-        policy.job_order =
-            conf.parsed("LOADSTONE_JOB_ORDER", JOB_ORDERS, |text| named(&JobOrder::NAMED, text))?.unwrap_or_default();
-        policy.age_bound =
-            conf.parsed("LOADSTONE_AGE_BOUND", "[hours:]minutes", super::run_time)?.unwrap_or(policy.age_bound);
-        policy.order_cutoff = flag("LOADSTONE_ORDER_CUTOFF")?;
-        policy.reserves_per_task = flag("RESOURCE_RESERVE_PER_TASK")? || flag("RESOURCE_RESERVE_PER_SLOT")?;
-        let types = conf
-            .get("COMPUTE_UNIT_TYPES")
-            .unwrap_or_default()
-            .split_whitespace()
-            .sorted_by_key(|name| !name.ends_with('!'));
-        policy.compute_units = types.map(|name| (name.trim_end_matches('!').into(), Vec::new())).collect();
-        self.ignored.extend(conf.keys().filter(|key| !PARAMETERS.contains(key)).map(String::from));
-        Ok(())
     }
 
     fn reservation_scope(&mut self, row: &Row) -> Result<(), String> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use formats::config::{Farm, reported_value};
 use itertools::Itertools;
 use model::{Host, HostName, Kind, ResourceId, Text, TimeWindows, Value, bookkeeping::Note, builtin::*, run_queue};
-use rpc::{Assignment, Description, Externals, Outbox, Peer, Report};
+use rpc::{Assignment, Description, Externals, Report};
 use table::{Load, Member, Moment};
 
 /// A configuration, and the places in a row that follow from it.
@@ -29,14 +29,6 @@ impl Rules {
     fn set(&self, load: &mut Load, resource: ResourceId, value: &Value) {
         self.dynamics.binary_search(&resource).into_iter().for_each(|place| load.set(place, value));
     }
-}
-
-/// The stream on which a host reports.
-pub struct Link {
-    pub session: u64,
-    /// Nothing for the master's own host.
-    pub peer: Option<Peer>,
-    pub outbox: Outbox,
 }
 
 /// What a host last said. It outlasts any configuration.

@@ -1,0 +1,41 @@
+//! What the server needs of the master's agent.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use model::HostName;
+use tokio::net::UnixStream;
+
+use crate::{Assignment, Error, Fingerprint, Report, SnapshotSource};
+
+/// The other end of a connection.
+#[derive(Clone, Debug)]
+pub struct Peer {
+    /// Where it is.
+    pub address: SocketAddr,
+    /// Its certificate, which the authority issued.
+    pub fingerprint: Fingerprint,
+}
+
+/// Takes a host's assignments to it, or the reason why its session is over.
+pub type Outbox = Box<dyn Fn(Result<Assignment, Error>) + Send>;
+
+/// What the master's agent does with its peers.
+pub trait Master: SnapshotSource {
+    /// One stream of reports. Dropping it says that the stream has ended.
+    type Session: Session;
+
+    /// The host that a peer is, if it is welcome.
+    fn admit(&self, peer: &Peer) -> Result<HostName, Error>;
+    /// Starts the session of an admitted host, in place of any other.
+    fn open(self: Arc<Self>, host: HostName, peer: Peer, outbox: Outbox) -> Result<Self::Session, Error>;
+    /// A connection to the scheduler, which has been told that it is for this user of the peer, or for the peer itself.
+    fn scheduler(&self, peer: &Peer, user: Option<&str>) -> impl Future<Output = Result<UnixStream, Error>> + Send;
+    /// Hears of a peer that was turned away or cut off.
+    fn refused(&self, address: SocketAddr, reason: &Error);
+}
+
+/// Where one host's reports go.
+pub trait Session: Send + 'static {
+    /// Takes a report that has been `delay` on its way, or says why the session is over.
+    fn report(&mut self, report: &Report, delay: Duration) -> Result<(), Error>;
+}
