@@ -101,12 +101,10 @@ impl Scheduler {
         *self.door.terms.write() = terms;
     }
 
-    /// Reads every unfinished job again under these rules.
-    fn reload(&mut self, rules: Arc<Rules>) -> Result<()> {
-        self.book.reload(rules, self.reader.snapshot())?;
+    fn reload(&mut self, rules: Arc<Rules>) {
+        self.book.reload(rules, self.reader.snapshot());
         self.agents.has_changed = true;
         self.announce_terms();
-        Ok(())
     }
 
     fn look_gap(&self) -> Duration {
@@ -192,21 +190,19 @@ impl Scheduler {
             (Request::Payload(number), _) => frame(&self.payload(caller, number)?),
             _ if !caller.is_administrator => refusal(ONLY_ADMINISTRATORS),
             (Request::Gate(hosts, is_open), _) => frame(&self.gate(&hosts, is_open)?),
-            (Request::Reconfigure, _) => frame(&self.reconfigure()?),
+            (Request::Reconfigure, _) => frame(&self.reconfigure()),
             _ => refusal("only an agent may ask that"),
         })
     }
 
-    fn reconfigure(&mut self) -> Result<Result<Vec<String>, String>> {
+    fn reconfigure(&mut self) -> Result<Vec<String>, String> {
         let read = self.cluster.read_again().and_then(|cluster| Ok((read_rules(&cluster, &mut self.reader)?, cluster)));
-        let ((rules, mut warnings), cluster) = match read {
-            Ok(read) => read,
-            Err(error) => return Ok(Err(format!("the old configuration stays: {error:#}"))),
-        };
+        let ((rules, mut warnings), cluster) =
+            read.map_err(|error| format!("the old configuration stays: {error:#}"))?;
         self.cluster = cluster;
-        self.reload(rules)?;
+        self.reload(rules);
         warnings.extend_from_slice(self.book.planner.host_faults());
-        Ok(Ok(warnings))
+        Ok(warnings)
     }
 
     fn look(&mut self) -> Result<()> {
@@ -227,9 +223,9 @@ impl Scheduler {
         if has_new_roster && old.roster.schema != new.roster.schema {
             self.cluster = self.cluster.read_again()?;
             let (rules, _) = read_rules(&self.cluster, &mut self.reader)?;
-            self.reload(rules)?;
+            self.reload(rules);
         } else if self.book.is_worth_reloading(has_new_roster) {
-            self.reload(self.book.rules.clone())?;
+            self.reload(self.book.rules.clone());
         } else if has_new_roster
             || self.book.has_new_usage
             || self.observed.elapsed() > LONGEST_REST

@@ -8,10 +8,18 @@ use model::Value;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-/// Text with its control characters escaped, so that it cannot drive a terminal.
+/// Whether a character would drive a terminal, hide, or turn the text around it about.
+fn is_unprintable(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{200b}' | '\u{202a}'..='\u{202e}' | '\u{2060}' | '\u{2066}'..='\u{2069}' | '\u{feff}')
+}
+
+/// Text that a terminal shows for what it is.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    match !text.bytes().all(|byte| matches!(byte, b' '..=b'~')) && text.contains(char::is_control) {
-        true => text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect(),
+    match !text.bytes().all(|byte| matches!(byte, b' '..=b'~')) && text.contains(is_unprintable) {
+        true => {
+            text.chars().map(|c| if is_unprintable(c) { c.escape_default().to_string() } else { c.into() }).collect()
+        }
         false => text.into(),
     }
 }

@@ -30,12 +30,14 @@ impl Class {
     }
 }
 
-/// By request, and by the submitting host's type and model.
-#[derive(Default)]
-pub struct Classes(IndexMap<(JobRequest, [Option<Text>; 2]), Class, ahash::RandomState>);
+/// A request, and the submitting host's type and model.
+type Key = (JobRequest, [Option<Text>; 2]);
 
-fn take(submitted: &Submitted, rules: &Rules, planner: &mut Planner) -> Result<Taken, String> {
-    let ([host_type, model], request) = (submitted.host_kinds.clone(), &submitted.spec.request);
+#[derive(Default)]
+pub struct Classes(IndexMap<Key, Class, ahash::RandomState>);
+
+fn take((request, host_kinds): &Key, rules: &Rules, planner: &mut Planner) -> Result<Taken, String> {
+    let [host_type, model] = host_kinds.clone();
     let in_words = |refusal| match refusal {
         Refusal::Requirement(diagnostic) => {
             // Clients know by these words that it is no use to try again.
@@ -60,10 +62,28 @@ fn take(submitted: &Submitted, rules: &Rules, planner: &mut Planner) -> Result<T
 
 impl Classes {
     pub fn of_stored(&mut self, submitted: &Submitted, rules: &Rules, planner: &mut Planner) -> usize {
-        let entry = self.0.entry((submitted.spec.request.clone(), submitted.host_kinds.clone()));
+        self.of((submitted.spec.request.clone(), submitted.host_kinds.clone()), rules, planner)
+    }
+
+    fn of(&mut self, key: Key, rules: &Rules, planner: &mut Planner) -> usize {
+        let entry = self.0.entry(key);
         let class = entry.index();
-        entry.or_insert_with(|| Class { taken: take(submitted, rules, planner), unfinished: 0 });
+        entry.or_insert_with_key(|key| Class { taken: take(key, rules, planner), unfinished: 0 });
         class
+    }
+
+    /// Keeps those that have jobs, each in the queue that took it, and gives their new places by their old ones.
+    pub fn admit_again(&mut self, rules: &Rules, planner: &mut Planner) -> Vec<usize> {
+        let old = std::mem::take(&mut self.0);
+        let again = |((asked, host_kinds), Class { taken, unfinished }): (Key, Class)| {
+            if unfinished == 0 {
+                return usize::MAX;
+            }
+            let class = self.of((taken.map_or(asked, |taken| taken.request), host_kinds), rules, planner);
+            self[class].unfinished += unfinished;
+            class
+        };
+        old.into_iter().map(again).collect()
     }
 
     /// Fills in what a new submission's queue gives it, and returns its class and the warnings.

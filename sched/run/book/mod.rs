@@ -4,6 +4,7 @@
 
 mod classes;
 mod dependencies;
+mod reloading;
 mod starting;
 mod views;
 
@@ -86,7 +87,7 @@ impl Book {
     pub fn load(store: Rc<Store>, rules: Arc<Rules>, snapshot: &Snapshot) -> Result<Self> {
         let (classes, open, jobs, batches, on_host, usage, dependents, stirred, reasons, news) = Default::default();
         let mut book = Book {
-            planner: Planner::new(rules.clone(), rules.policy().discipline, snapshot),
+            planner: new_planner(&rules, snapshot),
             last_number: store.records.last_number()?,
             has_new_usage: false,
             store: store.clone(),
@@ -105,7 +106,6 @@ impl Book {
             reasons,
             news,
         };
-        book.planner.host_faults().iter().for_each(|fault| tracing::warn!("{}", cli::printable(fault)));
         store.records.together(|| book.read_jobs(&store.records))?;
         Ok(book)
     }
@@ -123,20 +123,6 @@ impl Book {
             self.open_submission(submitted, class, &jobs);
         }
         Ok(())
-    }
-
-    /// Starts afresh from the store, and keeps what that does not hold.
-    pub fn reload(&mut self, rules: Arc<Rules>, snapshot: &Snapshot) -> Result<()> {
-        let old = std::mem::replace(self, Book::load(self.store.clone(), rules, snapshot)?);
-        self.planner.succeed(&old.planner);
-        (self.usage, self.news, self.has_new_usage) = (old.usage, old.news, true);
-        Ok(())
-    }
-
-    /// A reload drops the buckets that have emptied, and tries again the jobs that named a host which was not there.
-    pub fn is_worth_reloading(&self, has_new_roster: bool) -> bool {
-        let (all, in_use, has_refused) = self.classes.usage();
-        all > 1000 + 2 * in_use + self.open.len() / 50 || (has_new_roster && has_refused)
     }
 
     /// Stores a new submission if a queue takes it, and adds its jobs to `count`.
@@ -178,7 +164,10 @@ impl Book {
         for &id in jobs {
             match self.state_of(id) {
                 Some(State::Pending) => self.offer(id),
-                Some(State::Running | State::Suspended) => self.resume(id),
+                Some(State::Running | State::Suspended) => {
+                    self.resume(id);
+                    self.seat(id);
+                }
                 _ => {}
             }
         }
@@ -255,7 +244,6 @@ impl Book {
             let bucket = self.planner.bucket_of_running(request, &dispatch.requirement);
             self.planner.resume(id, bucket, &dispatch.holdings, seconds(at));
         }
-        self.seat(id);
     }
 
     fn seat(&mut self, id: JobId) {
@@ -360,6 +348,12 @@ impl Book {
             .stored(id)?
             .is_some_and(|job| job.state().is_finished() && job.dispatch().is_some_and(|(started, _)| started == at)))
     }
+}
+
+fn new_planner(rules: &Arc<Rules>, snapshot: &Snapshot) -> Planner {
+    let planner = Planner::new(rules.clone(), rules.policy().discipline, snapshot);
+    planner.host_faults().iter().for_each(|fault| tracing::warn!("{}", cli::printable(fault)));
+    planner
 }
 
 fn seconds(at: Millis) -> u64 {

@@ -75,3 +75,18 @@ fn every_acknowledged_job_runs_exactly_once_whatever_is_killed_or_cut() {
     assert_eq!(farm.out("bhosts -noheader -o 'njobs reserved_mem'"), "0 0M\n0 0M");
     assert!(faults.iter().all(|&count| count > 2) && !farm.fields("jobid", "-a -m h1").is_empty(), "{faults:?}");
 }
+
+#[test]
+fn a_reconfiguration_keeps_holds_dependencies_and_an_arrays_limit() {
+    let farm = Farm::new();
+    let array = farm.submit(&format!("-J 'a[1-3]%1' '{UNTIL_GO}'"));
+    farm.submit(&format!("-w {array} true"));
+    farm.submit("-H true");
+    farm.await_fields("stat", "-a", "RUN,PEND,PEND,PEND,PSUSP");
+    farm.out("badmin reconfig");
+    farm.out("bsub -K true");
+    assert_eq!(farm.fields("stat", "-a"), "RUN,PEND,PEND,PEND,PSUSP,DONE");
+    assert_eq!(farm.out("bhosts -noheader -o run"), "1");
+    farm.write("go", "");
+    farm.await_fields("stat", "-a", "DONE,DONE,DONE,DONE,PSUSP,DONE");
+}

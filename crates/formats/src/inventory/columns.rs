@@ -27,6 +27,15 @@ struct Undeclared {
     traits: Traits,
 }
 
+/// What stands in such a column.
+#[derive(Clone, Copy, Default)]
+struct Contents {
+    numbers: usize,
+    words: usize,
+    /// The row of the first.
+    first_word: Option<usize>,
+}
+
 /// What a header such as `temp:increasing:dynamic` says of its resource.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Traits {
@@ -92,7 +101,7 @@ pub fn settle(grids: Vec<Grid>, schema: &mut Schema) -> Result<Vec<Table>, Error
             let (name, traits) = Traits::split(header);
             let name = as_name(name);
             // An unnamed first column is a spreadsheet's or a data frame's row numbers.
-            if name.is_empty() && (column == 0 || values(&table.grid, column).next().is_none()) {
+            if name.is_empty() && (column == 0 || is_blank(&table.grid, column)) {
                 continue;
             }
             if !Schema::is_name(&name) {
@@ -122,9 +131,12 @@ pub fn settle(grids: Vec<Grid>, schema: &mut Schema) -> Result<Vec<Table>, Error
         }
         tables.push(table);
     }
+    let mut contents = tables.iter().map(|table| vec![None; table.grid.header.len()]).collect_vec();
+    undeclared.values().flatten().for_each(|column| contents[column.table][column.column] = Some(Contents::default()));
+    tables.iter().zip(&mut contents).for_each(|(table, contents)| survey(&table.grid, contents));
     for (name, columns) in undeclared {
         let id = schema
-            .add(infer(&name, &columns, &tables)?)
+            .add(infer(&name, &columns, &tables, &contents)?)
             .map_err(|error| tables[columns[0].table].grid.header_place.error(error))?;
         columns.iter().for_each(|column| tables[column.table].resources.push((column.column, id)));
     }
@@ -143,22 +155,37 @@ fn find_in_any_case(schema: &Schema, name: &str, header: &[String]) -> Option<Re
     schema.find(name).or_else(|| schema.find(&name.to_ascii_lowercase()).or_else(alike).filter(is_free))
 }
 
-/// The cells of a column that are not unknown, each with its row.
-fn values(grid: &Grid, column: usize) -> impl Iterator<Item = (&super::Row, &str)> {
-    grid.rows.iter().filter_map(move |row| Some((row, row.cells.get(column).filter(|cell| !cells::is_unknown(cell))?)))
+fn is_blank(grid: &Grid, column: usize) -> bool {
+    grid.rows.iter().all(|row| row.cells.get(column).is_none_or(cells::is_unknown))
 }
 
-fn infer(name: &str, columns: &[Undeclared], tables: &[Table]) -> Result<Resource, Error> {
-    let (mut numbers, mut words, mut first_word) = (0, 0, None);
-    for Undeclared { table, column, .. } in columns {
-        for (row, cell) in values(&tables[*table].grid, *column) {
-            if cells::is_number(cell) {
-                numbers += 1;
-            } else {
-                words += 1;
-                first_word.get_or_insert((&tables[*table].grid, row, cell));
+/// Counts what is in the columns that are asked about. It goes row by row, since that is how the cells lie in memory.
+fn survey(grid: &Grid, columns: &mut [Option<Contents>]) {
+    for (place, row) in grid.rows.iter().enumerate() {
+        for (cell, contents) in row.cells.iter().zip(&mut *columns) {
+            match contents {
+                Some(_) if cells::is_unknown(cell) => {}
+                Some(contents) if cells::is_number(cell) => contents.numbers += 1,
+                Some(Contents { words, first_word, .. }) => {
+                    (*words, *first_word) = (*words + 1, first_word.or(Some(place)))
+                }
+                None => {}
             }
         }
+    }
+}
+
+fn infer(
+    name: &str,
+    columns: &[Undeclared],
+    tables: &[Table],
+    contents: &[Vec<Option<Contents>>],
+) -> Result<Resource, Error> {
+    let (mut numbers, mut words, mut first_word) = (0, 0, None);
+    for &Undeclared { table, column, .. } in columns {
+        let (grid, found) = (&tables[table].grid, contents[table][column].unwrap_or_default());
+        (numbers, words) = (numbers + found.numbers, words + found.words);
+        first_word = first_word.or(found.first_word.map(|row| (grid, &grid.rows[row], &grid.rows[row].cells[column])));
     }
     let kind = match (columns.iter().find_map(|column| column.traits.kind), first_word) {
         (Some(kind), _) => kind,

@@ -48,7 +48,11 @@ impl Answers {
             let mut filled = (*count as usize).min(head.len());
             *count += bits::count(simd, selected);
             match view.unranked_keys(program) {
-                Some(keys) => keep_best(head, filled, selected, tile.first, keys),
+                Some(keys) => {
+                    let worst = head.last().copied().filter(|_| filled == head.len());
+                    view.rankings.leaders(program.order).narrow(simd, selected, tile.first, head.len(), worst);
+                    keep_best(head, filled, selected, tile.first, keys);
+                }
                 None if filled == head.len() => {}
                 None => bits::take_first(simd, selected, head.len() - filled, |rank| {
                     head[filled] = hosts[rank];

@@ -28,6 +28,11 @@ pub fn word_of(blocks: &mut [Block], word: usize) -> &mut u64 {
     &mut blocks[word / 8].0[word % 8]
 }
 
+#[inline(always)]
+pub fn contains(blocks: &[Block], bit: usize) -> bool {
+    blocks[bit / BLOCK_HOSTS].0[bit / 64 % 8] >> (bit % 64) & 1 == 1
+}
+
 /// ANDs `bits_of(block)` into each block, and says whether any bit is left.
 #[inline(always)]
 pub fn narrow<S: Simd>(simd: S, blocks: &mut [Block], bits_of: impl Fn(usize) -> u64x8<S>) -> bool {
@@ -45,6 +50,15 @@ pub fn count<S: Simd>(simd: S, blocks: &[Block]) -> u32 {
     let mut sums = u64x8::splat(simd, 0);
     for block in blocks {
         sums += block.load(simd).count_ones();
+    }
+    sums.reduce_sum() as u32
+}
+
+#[inline(always)]
+pub fn count_common<S: Simd>(simd: S, some: &[Block], others: &[Block]) -> u32 {
+    let mut sums = u64x8::splat(simd, 0);
+    for (block, other) in some.iter().zip(others) {
+        sums += (block.load(simd) & other.load(simd)).count_ones();
     }
     sums.reduce_sum() as u32
 }

@@ -3,6 +3,7 @@
 mod answers;
 mod bits;
 mod cursor;
+mod leaders;
 mod lists;
 mod ranking;
 mod sheets;

@@ -7,7 +7,11 @@ use fearless_simd::dispatch;
 use itertools::Itertools;
 use model::HostIndex;
 
-use super::{Inputs, Phase, bits::BLOCK_HOSTS};
+use super::{
+    Inputs, Phase,
+    bits::BLOCK_HOSTS,
+    leaders::{self, Leaders},
+};
 use crate::{
     plan::Plan,
     source::{STRIP, Strip},
@@ -28,6 +32,8 @@ pub struct Rankings {
     /// By order: its family and its place in it, if it has a group.
     homes: Vec<Option<(usize, usize)>>,
     by_name: Ranking,
+    /// By order: whether it is to have leaders, and those.
+    leaders: Vec<(bool, Leaders)>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -95,6 +101,24 @@ impl<'a> Keys<'a> {
         by_key.find(|ordering| ordering.is_ne()).unwrap_or(a.cmp(&b))
     }
 
+    /// Which of the 64 hosts of a word come no later than `last`.
+    #[inline(always)]
+    pub fn no_worse_than(self, last: HostIndex, word: usize) -> u64 {
+        let (mut better, mut tied) = (0, u64::MAX);
+        for values in self.order.iter().map(|&key| &self.columns[key].values) {
+            let (bound, mut less, mut equal) = (values[last.index()], 0, 0);
+            for (bit, &value) in values[64 * word..values.len().min(64 * word + 64)].iter().enumerate() {
+                (less, equal) = (less | u64::from(value < bound) << bit, equal | u64::from(value == bound) << bit);
+            }
+            (better, tied) = (better | tied & less, tied & equal);
+            if tied == 0 {
+                return better;
+            }
+        }
+        let named_earlier = (last.index() + 1).saturating_sub(64 * word).min(64);
+        better | tied & !u64::MAX.unbounded_shl(named_earlier as u32)
+    }
+
     /// Sorts hosts, in name order until now, by every key.
     fn sort(self, words: &mut [u64]) {
         if let Some((values, _)) = self.split_first() {
@@ -155,7 +179,16 @@ impl Rankings {
             families[family].members.push(Member { order, ..Member::default() });
         }
         let (keys, orders) = (vec![KeyColumn::default(); plan.keys.len()], plan.orders.clone());
+        let unranked = plan.groups.iter().filter(|group| group.order.is_none()).flat_map(|group| &group.batches);
+        let uses = unranked.flat_map(|batch| &batch.programs).map(|program| program.order).counts();
+        let worthy =
+            uses.into_iter().filter(|&(order, uses)| uses >= leaders::FEWEST_BUCKETS && !orders[order].is_empty());
+        let mut leaders = vec![(false, Leaders::default()); orders.len()];
+        worthy
+            .k_largest_by_key(leaders::MOST_ORDERS, |&(order, uses)| (uses, order))
+            .for_each(|(order, _)| leaders[order].0 = true);
         Rankings {
+            leaders,
             keys,
             depths: orders.iter().map(|order| order.len()).collect(),
             orders,
@@ -174,6 +207,14 @@ impl Rankings {
         inputs.workers.for_each(&mut self.keys, |key, column| time(&mut || column.fill(key, inputs)));
         for (depth, order) in self.depths.iter_mut().zip(&self.orders) {
             *depth = order.iter().position(|&key| self.keys[key].ends_order).map_or(order.len(), |last| last + 1);
+        }
+        if self.leaders.iter().any(|(is_wanted, _)| *is_wanted) {
+            inputs.workers.for_each(&mut self.leaders, |order, (is_wanted, leaders)| {
+                let keys = Keys { columns: &self.keys, order: &self.orders[order][..self.depths[order]] };
+                let mut find =
+                    || dispatch!(inputs.options.vector_width, _simd => leaders.find(keys, snapshot.host_count()));
+                is_wanted.then(|| time(&mut find));
+            });
         }
         inputs.workers.for_each(&mut self.families, |_, Family { key, sorted, members }| {
             time(&mut || {
@@ -202,6 +243,11 @@ impl Rankings {
     pub fn ranking(&self, order: Option<usize>) -> &Ranking {
         let home = order.and_then(|order| self.homes[order]);
         home.map_or(&self.by_name, |(family, member)| &self.families[family].members[member].ranking)
+    }
+
+    #[inline(always)]
+    pub fn leaders(&self, order: usize) -> &Leaders {
+        &self.leaders[order].1
     }
 
     #[inline(always)]

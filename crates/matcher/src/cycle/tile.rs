@@ -30,7 +30,7 @@ pub const EMPTY: Bitset = [Block::EMPTY; TILE_BLOCKS];
 pub struct View<'a> {
     pub group: &'a Group,
     pub ranking: &'a Ranking,
-    rankings: &'a Rankings,
+    pub rankings: &'a Rankings,
     lists: &'a Lists,
     pub options: &'a Options,
 }

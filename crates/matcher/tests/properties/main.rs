@@ -112,6 +112,17 @@ fn the_matcher_equals_the_plain_evaluator_at_every_width_and_thread_count() {
 }
 
 #[test]
+fn an_order_too_rare_for_a_ranking_gives_the_same_best_hosts() {
+    for (seed, (hosts, orders)) in [(512, 20), (3000, 8), (25_000, 3)].into_iter().enumerate() {
+        let mut random = Random(fastrand::Rng::with_seed(seed as u64));
+        let farm = Farm::new(&mut random, hosts);
+        let orders = Vec::from_iter((0..orders).flat_map(|_| vec![random.order(); 8]));
+        let jobs = Vec::from_iter(orders.into_iter().map(|order| (random.select(1, hosts), order)));
+        assert_same_answers(&farm, &jobs, &[1, 16].map(|head| (Options { head, ..Options::default() }, 2)));
+    }
+}
+
+#[test]
 fn thresholds_that_all_differ_are_exact_on_ladders_of_every_height() {
     for (count, hosts) in [(5, 70), (32, 70), (33, 70), (90, 13_001), (1089, 70), (11_000, 70), (90_000, 3)] {
         let mut random = Random(fastrand::Rng::with_seed(count));
