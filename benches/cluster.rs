@@ -17,7 +17,6 @@ use std::{
 };
 
 use model::{HostName, builtin};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use procfs::process::Process;
 use rpc::{Authority, ClientIdentity, Description, Link, MasterIdentity, Report, Target};
 use support::{Scratch, race};
@@ -306,9 +305,7 @@ fn idle_agent(site: &Site) {
 }
 
 fn main() {
-    let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
-    assert!(most_files > HOSTS as u64 + 200, "raise `ulimit -Hn`");
-    setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files).unwrap();
+    assert!(cli::raise_file_limit().unwrap() > HOSTS + 200, "raise `ulimit -Hn`");
     if let Ok(port) = std::env::var(DISCARD) {
         let listener = rpc::listen(([127, 0, 0, 1], port.parse().unwrap()).into()).unwrap();
         let serving = rpc::serve(listener, MasterIdentity::read(Path::new("tls")).unwrap().unwrap(), Arc::new(Discard));

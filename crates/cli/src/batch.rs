@@ -45,9 +45,11 @@ pub fn pending_json(pending: &Pending) -> serde_json::Value {
 
 /// A line for each reason.
 pub fn reason_lines(pending: &Pending) -> impl Iterator<Item = String> {
-    let line = |PendingReason { reason, hosts, shortfall, .. }: &PendingReason| {
+    let line = |PendingReason { reason, hosts, shortfall, is_lasting }: &PendingReason| {
+        let is_repeated =
+            !is_lasting && pending.reasons.iter().any(|other| other.is_lasting && other.reason == *reason);
         let amounts = shortfall.as_ref().map(|shortfall| format!(" ({shortfall})")).unwrap_or_default();
-        format!("{reason}: {}{amounts}", plural(*hosts, "host"))
+        format!("{reason}: {}{}{amounts}", plural(*hosts, "host"), if is_repeated { " more, for now" } else { "" })
     };
     let later =
         |minutes| format!("Its next alternative is tried {} after submission", plural(minutes as usize, "minute"));

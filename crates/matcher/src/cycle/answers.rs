@@ -5,7 +5,7 @@ use model::HostIndex;
 
 use super::{
     bits::{self, Block},
-    ranking::Keys,
+    keys::Keys,
     tile::{self, Tile, View},
 };
 use crate::plan::Batch;

@@ -9,7 +9,7 @@ use model::HostIndex;
 
 use super::{
     bits::{self, BLOCK_HOSTS, Block},
-    ranking::Keys,
+    keys::Keys,
 };
 
 const SAMPLE: usize = 256;

@@ -3,6 +3,7 @@
 mod answers;
 mod bits;
 mod cursor;
+mod keys;
 mod leaders;
 mod lists;
 mod ranking;
@@ -16,7 +17,7 @@ use model::{HostIndex, ResourceId, Roster, Snapshot};
 use workers::Workers;
 
 pub use cursor::{Cursor, Spent};
-pub(crate) use ranking::sortable;
+pub(crate) use keys::sortable;
 pub use stats::{PatternUse, Phase};
 
 use crate::{BucketId, Buckets, Options, plan::Plan, source::Strip};

@@ -7,8 +7,9 @@ use fearless_simd::{Level, Simd, dispatch};
 use super::{
     Inputs, Options, Phase,
     bits::{self, BLOCK_HOSTS, Block},
+    keys::Keys,
     lists::Lists,
-    ranking::{Keys, Ranking, Rankings},
+    ranking::{Ranking, Rankings},
     sheets::Sheets,
 };
 use crate::plan::{
