@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Time `sched match` beside the fastest outside matcher found, on the same farm, checking every answer.
 
-Needs numpy. Prints one JSON object. The peer is hand-tuned numpy: hosts ranked once per order and
+Needs numpy. Prints one JSON object. The peer is tuned numpy: hosts ranked once per order and
 shared tests and prefixes cached, all inside the timed cycle. It parses nothing.
 """
 

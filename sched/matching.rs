@@ -9,7 +9,6 @@ use matcher::{BucketId, Buckets, Matcher, Matches, Options};
 use model::{Snapshot, Text};
 use resreq::order::Order;
 use serde_json::json;
-use table::Reader;
 use workers::Workers;
 
 use crate::{cycle_stats::CycleStats, trial::Trial};
@@ -50,32 +49,32 @@ struct Request {
 pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result<()> {
     let file = TextFile::read(&arguments.file)?;
     let lines: Vec<_> = file.entries().collect();
-    let mut reader = Reader::open(&cluster.names)?;
-    let workers = arguments.trial.workers(reader.snapshot().host_count(), lines.len())?;
+    let mut tables = cluster.tables()?;
+    let workers = arguments.trial.workers(tables.snapshot().host_count(), lines.len())?;
     let mut stats = CycleStats::new(workers.threads());
 
     let (requests, matcher) = workers.run(|| -> Result<_> {
         let (mut requests, mut matcher) =
-            stats.reading(|| prepare(cluster, arguments, &lines, reader.snapshot(), &workers))?;
+            stats.reading(|| prepare(cluster, arguments, &lines, tables.snapshot(), &workers))?;
         for _ in 0..arguments.trial.repeat.get() {
             let start = Instant::now();
-            if !matcher.fits(reader.refresh_roster()?) {
-                (requests, matcher) = prepare(cluster, arguments, &lines, reader.snapshot(), &workers)?;
+            if !matcher.fits(tables.refresh_roster()?) {
+                (requests, matcher) = prepare(cluster, arguments, &lines, tables.snapshot(), &workers)?;
             }
-            let snapshot = reader.refresh_load(matcher.load_resources(), &workers)?;
+            let snapshot = tables.refresh_load(matcher.load_resources(), &workers)?;
             let copied = Instant::now();
             stats.add(start, copied, matcher.cycle(snapshot, &workers));
         }
         Ok((requests, matcher))
     })?;
 
-    print(&requests, matcher.matches(), reader.snapshot(), arguments.top, out)?;
+    print(&requests, matcher.matches(), tables.snapshot(), arguments.top, out)?;
     if arguments.stats {
         out.stream.flush()?;
-        stats.print(matcher.matches(), reader.snapshot().host_count(), out.is_json)?;
+        stats.print(matcher.matches(), tables.snapshot().host_count(), out.is_json)?;
     }
     // The process is about to end, and freeing all this piece by piece would only delay that.
-    std::mem::forget((matcher, reader));
+    std::mem::forget((matcher, tables));
     if requests.iter().all(|request| request.bucket.is_ok()) { Ok(()) } else { Err(Reported.into()) }
 }
 

@@ -37,11 +37,13 @@ pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result
         None => Context { units: cluster.units, ..Context::default() },
     };
     let (requirement, warnings) = match &arguments.queue {
-        Some(queue) => cluster
-            .rules(snapshot.as_ref())?
-            .0
-            .combine(&arguments.requirements, queue, context.submitter.as_ref())
-            .map_err(cli::refused)?,
+        Some(queue) => {
+            let rules = match &snapshot {
+                Some(snapshot) => cluster.standing(snapshot)?.rules,
+                None => cluster.rules(None)?.0,
+            };
+            rules.combine(&arguments.requirements, queue, context.submitter.as_ref()).map_err(cli::refused)?
+        }
         None => resreq::read_all(&arguments.requirements, &context)?,
     };
     report(&warnings, arguments.strict)?;

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, sync::Arc};
 
 use anyhow::{Error, Result};
-use cli::Cluster;
+use cli::{Cluster, Standing};
 use formats::bsub::Submission;
 use model::{HostSet, JobId, JobRequest, Snapshot, Text, reason::Pending};
 use planner::{Admitted, Discipline, Planner, Rules};
@@ -39,7 +39,8 @@ impl<'a> Trial<'a> {
             .into_iter()
             .filter_map(|(option, value)| Some([option.into(), value.clone()?]));
         let request = Submission::from_words(options.flatten(), cluster.units).map_err(Error::msg)?.spec.request;
-        let (rules, ledger) = (Arc::new(cluster.rules(Some(snapshot))?.0), cluster.ledger()?);
+        let Standing { rules, ledger, .. } = cluster.standing(snapshot)?;
+        let rules = Arc::new(rules);
         let mut planner = Planner::new(rules.clone(), Discipline::FirstFit, snapshot);
         ledger.iter().for_each(|ledger| planner.adopt(ledger, cli::now()));
         let snapshot = if ledger.is_some() { Cow::Owned(planner.view().clone()) } else { Cow::Borrowed(snapshot) };

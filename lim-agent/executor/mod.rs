@@ -4,6 +4,7 @@
 //! status until the scheduler has stored it. So the agent can be killed at any moment, and the next asks them.
 
 mod spool;
+mod strays;
 mod supervisors;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
@@ -142,6 +143,7 @@ impl Jobs {
                 "{} died unseen, so any job that is not found is lost",
                 cli::plural(dead.len(), "supervisor")
             );
+            dead.iter().for_each(|entry| strays::kill_all(entry.id, None));
             spool.start_new_epoch()?;
             dead.iter().try_for_each(shm::Entry::remove)?;
         }
@@ -241,7 +243,7 @@ impl Jobs {
             (self.supervisors.remove(&id), self.runs.iter().find(|(_, held)| held.supervisor == Some(id)));
         match supervisor.zip(run.map(|(run, _)| *run)) {
             Some((supervisor, run)) => {
-                supervisor.kill_what_it_left();
+                strays::kill_all(id, Some(supervisor.pid));
                 self.end(run, Ending::because(Cause::Lost));
             }
             None => self.spool.clear(id),

@@ -10,10 +10,6 @@ use std::{
 };
 
 use jobs::protocol::Run;
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
 use rpc::frames::{self, Mailbox};
 use shm::{Entry, FileId};
 use tokio::{io::BufReader, net::UnixStream};
@@ -24,7 +20,8 @@ use super::{Event, Events, spool::Spool};
 pub struct Supervisor {
     pub mailbox: Mailbox,
     pub is_adopted: bool,
-    pid: i32,
+    /// It leads a session of this number.
+    pub pid: i32,
 }
 
 impl Supervisor {
@@ -36,6 +33,7 @@ impl Supervisor {
         let mut command = Command::new("/proc/self/exe");
         command.arg0("job-supervisor").arg("supervise").arg(path).current_dir("/");
         command.env("LSF_ENVDIR", &spool.envdir).env("LOADSTONE_CLUSTER", spool.names.cluster());
+        command.env(crate::supervisor::MARK, id.to_string());
         let child =
             command.stdin(OwnedFd::from(theirs)).stdout(OwnedFd::from(listener)).stderr(Stdio::null()).spawn()?;
         Ok(Supervisor::attach(id, rpc::asynchronous(ours)?, child.id() as i32, Some(child), events))
@@ -59,14 +57,5 @@ impl Supervisor {
             child.into_iter().for_each(|mut child| drop(tokio::task::spawn_blocking(move || child.wait())));
         });
         Supervisor { mailbox: Mailbox::new(orders), is_adopted, pid }
-    }
-
-    /// Its job's processes are in its session, unless they have left it.
-    pub fn kill_what_it_left(&self) {
-        let stats =
-            procfs::process::all_processes().into_iter().flatten().filter_map(|process| process.ok()?.stat().ok());
-        stats
-            .filter(|stat| stat.session == self.pid)
-            .for_each(|stat| _ = kill(Pid::from_raw(stat.pid), Signal::SIGKILL));
     }
 }

@@ -41,7 +41,14 @@ impl Core {
         let Some(envdir) = &self.envdir else { return Ok(()) };
         let (_one_at_a_time, old, site) = (self.reconfiguring.lock(), self.registry.rules(), Site::read(envdir)?);
         let new = match part {
-            Reread::Everything => Farm::read(&site)?,
+            Reread::Everything => {
+                let mut new = Farm::read(&site)?;
+                // While a scheduler runs, it says when a new MXJ comes into force.
+                if new.host_rows.is_none() || self.names.connect(cli::SCHEDULER_SOCKET).is_some() {
+                    new.host_rows.clone_from(&old.farm.host_rows);
+                }
+                new
+            }
             Reread::Slots => old.farm.with_slots_of(&site)?,
         };
         let fixed =

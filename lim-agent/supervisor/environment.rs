@@ -14,6 +14,8 @@ use model::JobId;
 
 use super::account::Account;
 
+/// The variable that tells whose a process is, should its supervisor die.
+pub const MARK: &str = "LOADSTONE_SUPERVISOR";
 /// The kernel refuses a variable of more than 128 KB.
 const LONGEST_VALUE: usize = 100_000;
 
@@ -82,8 +84,8 @@ pub fn of<'a>(
         ("LS_SUBCWD", Some(job.folder.clone())),
     ];
     let paths = [("PWD", Some(folder)), ("LSB_OUTPUTFILE", files[0]), ("LSB_ERRORFILE", files[1])];
-    // With these, the job's own commands find the cluster from its host.
-    let own = ["LSF_ENVDIR", "LOADSTONE_CLUSTER"].map(|name| (name, std::env::var_os(name)));
+    // With these, the job's own commands find the cluster from its host, and its agent finds the job.
+    let own = ["LSF_ENVDIR", "LOADSTONE_CLUSTER", MARK].map(|name| (name, std::env::var_os(name)));
     let texts = texts.map(|(name, text)| (name, text.map(OsString::from)));
     for (name, value) in texts.into_iter().chain(paths.map(|(name, path)| (name, path.map(OsString::from)))).chain(own)
     {

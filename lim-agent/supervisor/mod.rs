@@ -37,6 +37,7 @@ use nix::{
 };
 use rpc::frames;
 
+pub use self::environment::MARK;
 use self::{account::Account, running::Running};
 
 const TICK: Duration = Duration::from_secs(1);

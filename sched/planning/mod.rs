@@ -6,13 +6,13 @@ mod report;
 use std::{path::PathBuf, sync::Arc, time::Instant};
 
 use anyhow::{Result, bail, ensure};
-use cli::{Cluster, Output, Reported, warn};
+use cli::{Cluster, Output, Reported, Standing, warn};
 use formats::TextFile;
 use itertools::Itertools;
 use model::Text;
 use planner::{Planner, Rules};
 use serde_json::json;
-use table::Reader;
+use workers::Workers;
 
 use self::lines::Intake;
 use crate::{policy::PolicyChoice, trial::Trial};
@@ -34,9 +34,9 @@ pub struct Arguments {
 }
 
 pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result<()> {
-    let (file, mut reader, now) = (TextFile::read(&arguments.file)?, Reader::open(&cluster.names)?, cli::now());
-    let (texts, snapshot) = (file.entries().collect_vec(), reader.refresh()?);
-    let (rules, ignored) = cluster.rules(Some(snapshot))?;
+    let (file, mut tables, now) = (TextFile::read(&arguments.file)?, cluster.tables()?, cli::now());
+    let (texts, snapshot) = (file.entries().collect_vec(), tables.refresh(&Workers::ALONE)?);
+    let Standing { rules, ignored, ledger } = cluster.standing(snapshot)?;
     cli::warnings_about(&rules, &ignored).iter().for_each(warn);
     let [(discipline, order)] = arguments.policy.all(rules.policy().discipline)?[..] else {
         bail!(cli::WrongCall("a plan has one policy, depth and order; `sched simulate` compares several"));
@@ -49,7 +49,7 @@ pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result
         Planner::new(rules.clone(), discipline, snapshot),
         cluster.context(snapshot, arguments.trial.from.as_deref())?.submitter,
     );
-    let ledger = cluster.ledger()?.unwrap_or_default();
+    let ledger = ledger.unwrap_or_default();
     planner.adopt(&ledger, now);
     planner.host_faults().iter().for_each(warn);
     let user = arguments.user.clone().map_or_else(cli::this_user, Text::from);
@@ -61,7 +61,7 @@ pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result
         let mut last = (Vec::new(), Default::default());
         for _ in 0..arguments.trial.repeat.get() {
             last.0.iter().rev().for_each(|&job| planner.requeue(job));
-            let (start, snapshot) = (Instant::now(), reader.refresh_on(&workers)?);
+            let (start, snapshot) = (Instant::now(), tables.refresh(&workers)?);
             ensure!(snapshot.roster.schema == schema, "the cluster's resources changed meanwhile: run the plan again");
             planner.observe_beside(snapshot, &ledger);
             last = (planner.cycle(now, &workers), start.elapsed());

@@ -183,7 +183,7 @@ impl Scheduler {
             "User permission denied: this is for administrators, on the master unless LOADSTONE_REMOTE_ADMIN=Y";
         Ok(match (request, &caller.restriction) {
             (Request::Wait(_), _) => answer(()),
-            (Request::Ledger, _) => answer(self.book.planner.ledger()),
+            (Request::Ledger, _) => answer((self.book.rules.policy(), self.book.planner.ledger())),
             (_, Some(restriction)) => refusal(&format!("User permission denied: {restriction}")),
             (Request::Submit(batch), _) => answer(self.submit(caller, batch)?),
             (Request::Control(filter, action), _) => answer(self.control(caller, &filter, action)?),

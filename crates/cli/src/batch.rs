@@ -6,7 +6,7 @@ use model::{
     Snapshot,
     reason::{Pending, PendingReason},
 };
-use planner::{Now, Rules};
+use planner::{Ledger, Now, Rules};
 use serde_json::json;
 
 use crate::{Cluster, plural, printable};
@@ -22,7 +22,29 @@ pub fn now() -> Now {
     Now { seconds: crate::now_millis().max(0) as u64 / 1000, minute_of_week: crate::minute_of_week() }
 }
 
+/// What a job would meet, beyond what the tables show.
+pub struct Standing {
+    /// The scheduler's if one runs, and otherwise those of the files.
+    pub rules: Rules,
+    /// The files' settings that are not honoured.
+    pub ignored: Vec<String>,
+    /// What the scheduler's running jobs hold.
+    pub ledger: Option<Ledger>,
+}
+
 impl Cluster {
+    /// Asks the scheduler, and warns if a cluster that could run jobs has none.
+    pub fn standing(&self, snapshot: &Snapshot) -> Result<Standing> {
+        if let Some((policy, ledger)) = self.ledger()? {
+            let rules = Rules::new(policy, Some(snapshot.roster.schema.clone()), self.units).map_err(Error::msg)?;
+            return Ok(Standing { rules, ignored: Vec::new(), ledger: Some(ledger) });
+        }
+        if self.names.list()?.iter().any(shm::Entry::is_about_jobs) {
+            warn("no scheduler runs, so this is from the tables and files alone, as if no job ran");
+        }
+        self.rules(Some(snapshot)).map(|(rules, ignored)| Standing { rules, ignored, ledger: None })
+    }
+
     /// Reads the lsb.* files, and returns the settings that are not honoured too. With no tables, only the names that
     /// the configuration declares are known, and those in requirements are not checked.
     pub fn rules(&self, snapshot: Option<&Snapshot>) -> Result<(Rules, Vec<String>)> {

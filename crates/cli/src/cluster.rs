@@ -1,4 +1,4 @@
-use std::{os::unix::fs::MetadataExt, path::PathBuf, sync::Arc};
+use std::{os::unix::fs::MetadataExt, path::PathBuf};
 
 use anyhow::{Context as _, Result};
 use formats::config::Site;
@@ -72,27 +72,6 @@ impl Cluster {
             .filter(|entry| entry.role == role && entry.is_in_use())
             .map(|entry| entry.path)
             .collect())
-    }
-
-    /// The cluster as it is now: from shared memory where the tables are kept, and elsewhere through this host's agent.
-    pub fn snapshot(&self) -> Result<Snapshot> {
-        if let Some(relay) = self.relay()? {
-            return Ok(rpc::fetch_snapshot(&relay)?);
-        }
-        let mut reader = table::Reader::open(&self.names)?;
-        reader.refresh()?;
-        Ok(reader.into_snapshot())
-    }
-
-    /// Just its resources, which where the tables are kept is much quicker.
-    pub fn schema(&self) -> Result<Arc<Schema>> {
-        Ok(if self.relay()?.is_some() { self.snapshot()?.roster.schema.clone() } else { table::schema(&self.names)? })
-    }
-
-    /// The socket through which to fetch the tables, unless they are kept here.
-    fn relay(&self) -> Result<Option<PathBuf>> {
-        let relay = self.sockets(RELAY_SOCKET)?.into_iter().next();
-        Ok(if relay.is_some() && table::writers(&self.names)?.is_empty() { relay } else { None })
     }
 
     /// The resources that the built-ins and the configuration declare.

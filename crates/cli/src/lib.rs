@@ -9,8 +9,9 @@ mod manual;
 mod output;
 mod scheduler;
 mod socket;
+mod tables;
 
-pub use batch::{now, pending_json, pending_lines, reason_lines, refused, warn, warnings_about};
+pub use batch::{Standing, now, pending_json, pending_lines, reason_lines, refused, warn, warnings_about};
 pub use cluster::{CONTROL_SOCKET, Cluster, ClusterChoice, RELAY_SOCKET};
 pub use describe::{kind_in_words, resource_json, statuses};
 pub use exit::{Reported, WrongCall, finish, start_log};
@@ -21,3 +22,4 @@ pub use manual::Manual;
 pub use output::{Align, JsonObject, JsonValue, Output, Table, plural, printable};
 pub use scheduler::{InDoubt, SCHEDULER_SOCKET, TUNNEL_SOCKET};
 pub use socket::Socket;
+pub use tables::Tables;

@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Error, Result, anyhow, bail, ensure};
 use board::{Board, Cycle, Posted};
 use jobs::protocol::{Filter, Listed, Request};
+use model::policy::Policy;
 use planner::Ledger;
 use rpc::frames;
 use serde::de::DeserializeOwned;
@@ -70,8 +71,8 @@ impl Cluster {
         self.posted(&Request::Board)
     }
 
-    /// What running jobs hold, which the tables do not show. There is no waiting for a scheduler that is not there.
-    pub fn ledger(&self) -> Result<Option<Ledger>> {
+    /// There is no waiting for a scheduler that is not there.
+    pub(crate) fn ledger(&self) -> Result<Option<(Policy, Ledger)>> {
         match self.connect().map(|stream| exchange(stream, &Request::Ledger, Some(PATIENCE))) {
             Some(Ok((ledger, _))) => ledger.map(Some).map_err(Error::msg),
             Some(Err(cause)) if cause.kind() == io::ErrorKind::WouldBlock => bail!("the scheduler does not answer"),

@@ -31,7 +31,7 @@ pub enum Request {
     Board,
     /// Gives the last cycle's record.
     Cycle,
-    /// Gives the planner's ledger.
+    /// Gives the policy in force, and the planner's ledger.
     Ledger,
     /// Opens or closes hosts, and gives their names as a `Vec<Text>`.
     Gate(NameList, bool),

@@ -57,7 +57,7 @@ impl NameList {
 pub type Groups = IndexMap<Text, NameList>;
 
 /// What the lsb.* files say.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Policy {
     /// The queues, or what is wrong with each.
     pub queues: IndexMap<Text, Result<Queue, String>>,
@@ -100,7 +100,7 @@ pub struct Policy {
 }
 
 /// What a job that does not fit means for those behind it.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Discipline {
     /// They wait, unless it can never run or its queue is closed.
     Fifo,
@@ -141,7 +141,7 @@ impl Default for Discipline {
 }
 
 /// Which of the jobs of one priority go first.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum JobOrder {
     /// The oldest.
     #[default]
@@ -169,7 +169,7 @@ pub fn named<T: Copy>(all: &[(&str, T)], text: &str) -> Option<T> {
 }
 
 /// `LSB_RESREQ_LINT`
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Lint {
     /// Accept the job, with a warning.
     #[default]
@@ -181,7 +181,7 @@ pub enum Lint {
 }
 
 /// What an amount is reserved for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Scope {
     /// Once.
     Job,
@@ -192,7 +192,7 @@ pub enum Scope {
 }
 
 /// When a host, or a queue on a host, takes more work.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Gate {
     /// The load indices, and the value beyond which each closes it.
     pub thresholds: Vec<(Text, f64)>,
@@ -201,7 +201,7 @@ pub struct Gate {
 }
 
 /// A row of lsb.hosts.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct HostRule {
     /// `MXJ`, where it is a number.
     pub slots: Option<u32>,
@@ -214,7 +214,7 @@ pub struct HostRule {
 }
 
 /// One queue.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Queue {
     /// The higher goes first.
     pub priority: i32,
@@ -247,7 +247,7 @@ pub struct Queue {
 }
 
 /// A bound on what some jobs hold at once.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Limit {
     /// What pending reasons call it.
     pub name: Text,
@@ -266,7 +266,7 @@ pub struct Limit {
 }
 
 /// Which users, queues, projects or hosts a [`Limit`] is about.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub enum Consumers {
     /// All together.
     #[default]
@@ -278,7 +278,7 @@ pub enum Consumers {
 }
 
 /// What a [`Limit`] counts.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Measure {
     /// Job slots.
     Slots,
@@ -289,7 +289,7 @@ pub enum Measure {
 }
 
 /// How much a [`Limit`] allows.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Bound {
     /// So much.
     Fixed(f64),

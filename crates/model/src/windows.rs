@@ -1,14 +1,16 @@
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 const DAY: u32 = 24 * 60;
 const WEEK: u32 = 7 * DAY;
 
 /// LSF's time windows: `20:00-8:30 5:18:00-1:8:00`, where a time is `hour`, `hour:minute` or `day:hour:minute`, and
 /// day 0 is Sunday.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TimeWindows(Vec<Window>);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Window {
     opens: u32,
     closes: u32,

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use model::{
     Better, HostRows, JobRequest, Schema, Text, Units,
-    policy::{JobOrder, Lint, NameList, Policy, Queue},
+    policy::{JobOrder, Lint, Measure, NameList, Policy, Queue},
 };
 use resreq::{
     Comparison, Condition, Context, Diagnostic, Form, Number, Quantity, Requirement, Submitter, order::Order,
@@ -115,6 +115,13 @@ impl Rules {
                 .map(|text| resreq::read(text, &context))
             {
                 *queue = Err(format!("RES_REQ: {fault}"));
+            }
+        }
+        for limit in &policy.limits {
+            if let (Measure::Resource(name), Some(schema)) = (&limit.measure, &schema)
+                && schema.find(name).is_none()
+            {
+                return Err(format!("limit `{}`: no resource is called `{name}`", limit.name));
             }
         }
         let read_order = |text: &String| {

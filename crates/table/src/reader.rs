@@ -72,13 +72,8 @@ impl Reader {
 
     /// Reads everything afresh.
     pub fn refresh(&mut self) -> Result<&Snapshot, Error> {
-        self.refresh_on(&Workers::ALONE)
-    }
-
-    /// The same on several threads.
-    pub fn refresh_on(&mut self, workers: &Workers) -> Result<&Snapshot, Error> {
         self.refresh_roster()?;
-        self.refresh_load(&self.tables.layout.dynamics.clone(), workers)
+        self.refresh_load(&self.tables.layout.dynamics.clone(), &Workers::ALONE)
     }
 
     /// Follows the tables to their current generation and hosts. The roster is rebuilt only if it has changed.

@@ -146,6 +146,25 @@ fn a_plan_and_an_explanation_know_running_jobs_labels_limits_and_ends() {
 }
 
 #[test]
+fn a_plan_on_any_host_is_under_the_rules_in_force_or_says_that_there_are_none() {
+    let queue = "Begin Queue\nQUEUE_NAME = one\nQJOB_LIMIT = 1\nDISPATCH_WINDOW = 0:00-12:00 12:00-0:00\nEnd Queue\n";
+    let mut farm = Farm::configured("", &[("lsb.queues", queue)]).started();
+    farm.enroll("h1");
+    let _agent = farm.start("h1");
+    farm.await_host("h1", "ok");
+    farm.batch_file("lsb.queues", "");
+    farm.write("jobs", "-m h1 first\nsecond\n");
+    farm.write("requests", "hname == h1\n");
+    let plan = farm.run_on("h1", &["sched", "plan", "jobs", "--json", "--repeat", "2"]).succeeded().records();
+    assert!(plan[0]["hosts"]["h1"] == 1 && plan[1]["pending"].to_string().contains("QJOB_LIMIT"), "{plan:?}");
+    assert_eq!(farm.run_on("h1", &["sched", "match", "requests", "--json"]).succeeded().records()[0]["count"], 1);
+    farm.scheduler = None;
+    for host in ["m", "h1"] {
+        assert!(farm.run_on(host, &["sched", "plan", "jobs"]).succeeded().err.contains("no scheduler runs"));
+    }
+}
+
+#[test]
 fn the_tables_and_the_scheduler_agree_on_mxj_however_it_is_given() {
     let farm = Farm::new();
     let cpus = farm.record("m").unwrap()["values"]["ncpus"].to_string();
@@ -157,6 +176,12 @@ fn the_tables_and_the_scheduler_agree_on_mxj_however_it_is_given() {
         farm.out("badmin reconfig");
         assert_eq!(farm.out("bhosts -noheader -o max"), slots);
         assert_eq!(farm.record("m").unwrap()["values"]["maxslots"].to_string(), slots);
+    }
+    for rows in ["default 1", "default many"] {
+        farm.batch_file("lsb.hosts", &format!("Begin Host\nHOST_NAME MXJ\n{rows}\nEnd Host\n"));
+        farm.out("lsadmin reconfig");
+        assert_eq!(farm.record("m").unwrap()["values"]["maxslots"], 79);
+        assert_eq!(farm.json(&["shmtool", "explain", "-n", "79", "mem > 0"])[0]["job"]["hosts"]["m"], 79);
     }
 }
 

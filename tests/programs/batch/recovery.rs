@@ -48,18 +48,20 @@ fn a_job_whose_supervisor_dies_is_lost_and_never_run_again() {
         farm.supervisors().iter().for_each(|it| nix::sys::signal::kill(Pid::from_raw(it.pid), Signal::SIGKILL).unwrap())
     };
     let lost = "TERM_UNKNOWN: job lost, because its host started again or its supervisor died";
-    farm.submit(&format!("'echo $$ > pid; {UNTIL_GO}'"));
+    farm.write("daemon", format!("echo $$ > $1; {UNTIL_GO}"));
+    farm.submit("'setsid -w sh daemon pid'");
     let pid = farm.await_line("pid");
     kill_supervisors(&farm);
     farm.await_fields("exit_reason", "1", lost);
     eventually("what it left is killed", || (!is_alive(&pid)).then_some(()));
 
-    farm.submit(&counted("unseen", 0));
-    farm.await_line("unseen");
+    farm.submit("'echo ran >> unseen; sh daemon second'");
+    let pid = farm.await_line("second");
     farm.master = None;
     kill_supervisors(&farm);
     farm.master = Some(farm.start("m"));
     farm.await_fields("exit_reason", "2", lost);
+    eventually("what it left unseen is killed", || (!is_alive(&pid)).then_some(()));
     farm.out("bsub -K true");
     assert_eq!(farm.read("unseen"), "ran\n");
 }

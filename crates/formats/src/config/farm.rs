@@ -37,8 +37,9 @@ pub struct Farm {
     pub doubts: Vec<String>,
     /// The folder of certificates and keys.
     pub tls_folder: PathBuf,
+    /// lsb.hosts, unless it cannot be read.
+    pub host_rows: Option<Arc<HostRows>>,
     cluster: ClusterFile,
-    host_rows: HostRows,
 }
 
 impl Farm {
@@ -63,8 +64,9 @@ impl Farm {
         let (settings, mut doubts) =
             (MasterSettings::of(&conf, agent.port)?, super::doubts::of(site, &cluster, master.as_ref(), &agent));
         // It is the scheduler that must stop at a fault in this file. Load is worth having without it.
-        let host_rows =
-            host_rows(site, &schema).inspect_err(|fault| doubts.push(format!("`maxslots` leaves MXJ out: {fault}")));
+        let host_rows = host_rows(site, &schema).inspect_err(|fault| {
+            doubts.push(format!("no MXJ is taken from this, and a scheduler would refuse it: {fault}"))
+        });
         Ok(Farm {
             doubts,
             schema: Arc::new(schema),
@@ -74,13 +76,13 @@ impl Farm {
             ignored,
             tls_folder: site.tls_folder(),
             cluster,
-            host_rows: host_rows.unwrap_or_default(),
+            host_rows: host_rows.ok().map(Arc::new),
         })
     }
 
     /// The same, but for lsb.hosts as `site` has it now.
     pub fn with_slots_of(&self, site: &Site) -> Result<Self, Error> {
-        Ok(Farm { host_rows: host_rows(site, &self.schema)?, ..self.clone() })
+        Ok(Farm { host_rows: Some(Arc::new(host_rows(site, &self.schema)?)), ..self.clone() })
     }
 
     /// The hosts that the configuration lists, and the master.
@@ -171,7 +173,8 @@ impl Farm {
             host.set(CPUF, model.cpu_factor);
         }
         let kinds = [MODEL, TYPE].map(|id| host.get(id).text());
-        let slots = self.host_rows.slots_of(&host.name, kinds, host.get(NCPUS).number());
+        let cpus = host.get(NCPUS).number();
+        let slots = self.host_rows.as_ref().map_or(cpus, |rows| rows.slots_of(&host.name, kinds, cpus));
         host.set(MAXSLOTS, if host.get(SERVER).is_defined() { slots } else { Some(0.0) });
     }
 
