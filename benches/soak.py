@@ -46,6 +46,8 @@ class Cluster:
         self.declare("first")
         self.master = self.start(["lim-agent", "run", "--interval", "0.5"])
         self.scheduler = self.start(["sched", "run"])
+        while self.scheduler.poll() is None and not any(Path("/dev/shm").glob(f"loadstone.{folder.name}@*.b-sched")):
+            time.sleep(0.01)
 
     def environment(self, host: str = "") -> dict[str, str]:
         """Each other host has names of its own in /dev/shm, as it would on a machine of its own."""
@@ -57,7 +59,10 @@ class Cluster:
 
     def call(self, *words: str) -> str:
         line = [str(PROGRAMS / "loadstone"), *words]
-        return subprocess.run(line, env=self.environment(), check=True, capture_output=True, text=True).stdout
+        done = subprocess.run(line, env=self.environment(), capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(f"{' '.join(words)}: {done.stderr}{(self.folder / 'log').read_text()[-2000:]}")
+        return done.stdout
 
     def declare(self, flag: str) -> None:
         rows = f"token String 1 () (Changes)\n{flag} Boolean () () (Comes and goes)\nEnd Resource"
