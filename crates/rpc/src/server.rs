@@ -1,7 +1,7 @@
 //! The master's end. Whatever a peer does or fails to do, it holds one connection with bounded buffers.
 
 use std::{
-    collections::VecDeque,
+    collections::{VecDeque, hash_map::Entry},
     io,
     net::{Ipv4Addr, SocketAddr},
     sync::Arc,
@@ -73,6 +73,8 @@ pub async fn serve(
     let server = Arc::new(Server { master, identity, sharing: Arc::default(), connections: Mutex::default() });
     let mut strangers = VecDeque::<(Instant, AbortHandle)>::new();
     loop {
+        // A handle keeps its task's memory, even once that has ended.
+        while strangers.pop_front_if(|(_, greeting)| greeting.is_finished()).is_some() {}
         if strangers.len() >= MOST_STRANGERS {
             strangers.retain(|(_, greeting)| !greeting.is_finished());
         }
@@ -124,16 +126,26 @@ impl<M: Master> Server<M> {
         };
         match self.master.admit(&peer) {
             Ok(host) => {
-                let connection = tokio::spawn(self.clone().converse(stream, peer)).abort_handle();
-                let older = self.connections.lock().insert(host, connection);
-                older.inspect(AbortHandle::abort);
+                // Held meanwhile, so that a connection which ends at once still finds itself listed.
+                let mut connections = self.connections.lock();
+                let connection = tokio::spawn(self.clone().attend(host.clone(), stream, peer)).abort_handle();
+                connections.insert(host, connection).inspect(AbortHandle::abort);
             }
             // It stays a stranger, for just long enough to be told why.
             Err(_) => _ = timeout(Duration::from_secs(2), Box::pin(self.converse(stream, peer))).await,
         }
     }
 
-    async fn converse(self: Arc<Self>, stream: TlsStream<TcpStream>, peer: Peer) {
+    async fn attend(self: Arc<Self>, host: HostName, stream: TlsStream<TcpStream>, peer: Peer) {
+        self.converse(stream, peer).await;
+        if let Entry::Occupied(listed) = self.connections.lock().entry(host)
+            && listed.get().id() == tokio::task::id()
+        {
+            listed.remove();
+        }
+    }
+
+    async fn converse(&self, stream: TlsStream<TcpStream>, peer: Peer) {
         let conversation = Conversation { master: self.master.clone(), sharing: self.sharing.clone(), peer };
         let service = MasterServer::new(conversation).max_decoding_message_size(wire::MAX_REPORT_BYTES);
         let mut http = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
