@@ -225,7 +225,7 @@ impl rpc::Master for Discard {
         Ok(REGISTER.get(&peer.fingerprint).unwrap().host.clone())
     }
 
-    fn open(self: Arc<Self>, _: HostName, _: rpc::Peer, outbox: rpc::Outbox) -> Result<Discard, rpc::Error> {
+    fn open(self: Arc<Self>, _: HostName, _: rpc::RemoteAgent, outbox: rpc::Outbox) -> Result<Discard, rpc::Error> {
         let settings = model::ElimSettings { block_time: INTERVAL, most_restarts: None, max_age: None };
         outbox(Ok(rpc::Assignment { resources: Vec::new(), settings }));
         Ok(Discard)

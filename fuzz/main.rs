@@ -25,7 +25,7 @@ use workers::Workers;
 
 static TARGET: LazyLock<String> = LazyLock::new(|| setting("FUZZ_TARGET"));
 static HOSTS: LazyLock<Snapshot> = LazyLock::new(|| {
-    let farm = inventory::read(&[TextFile::new("hosts", include_str!("seeds/inventory/csv"))], Schema::default());
+    let farm = inventory::read(&[TextFile::new("hosts", include_str!("seeds/inventory/csv"))], Schema::default(), None);
     farm.map(|farm| Snapshot::of(Arc::new(farm.schema), farm.hosts)).unwrap()
 });
 static RULES: LazyLock<Arc<Rules>> = LazyLock::new(|| {
@@ -149,7 +149,7 @@ fn log(file: &TextFile) {
 /// What is imported must survive an export.
 fn inventory(file: TextFile) {
     let export = |file| {
-        let (farm, mut csv) = (inventory::read(&[file], Schema::default())?, Vec::new());
+        let (farm, mut csv) = (inventory::read(&[file], Schema::default(), None)?, Vec::new());
         inventory::write_csv(&Snapshot::of(Arc::new(farm.schema), farm.hosts), &mut csv).unwrap();
         Ok::<_, formats::Error>(TextFile::decode("export", &csv))
     };

@@ -14,6 +14,9 @@ pub struct Arguments {
     /// The files, joined by host name; `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// The column of host names in a CSV file [default: `host` or the like, else the first]
+    #[arg(long, value_name = "HEADER")]
+    host_column: Option<String>,
     /// Print JSON Lines
     #[arg(long)]
     json: bool,
@@ -22,7 +25,7 @@ pub struct Arguments {
 pub fn run(cluster: &Cluster, arguments: &Arguments) -> Result<()> {
     let files: Vec<_> = arguments.files.iter().map(|path| TextFile::read(path)).try_collect()?;
     let inventory::Inventory { mut schema, mut hosts, columns, partial_hosts } =
-        inventory::read(&files, cluster.declared())?;
+        inventory::read(&files, cluster.declared(), arguments.host_column.as_deref())?;
     drop(files);
     // A site's own configuration may hold what is not supported, and that must not keep it from trying its hosts.
     match cluster.site.as_ref().map(Farm::read) {

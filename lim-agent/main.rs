@@ -33,9 +33,9 @@ enum Command {
     Import(import::Arguments),
     Manual(cli::Manual),
     #[command(hide = true)]
-    Supervise {
-        socket: std::path::PathBuf,
-    },
+    Supervise(supervisor::Arguments),
+    #[command(hide = true)]
+    OpenPipes(supervisor::pipes::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -44,6 +44,7 @@ fn main() -> ExitCode {
         Command::Run(arguments) => cluster.resolve().and_then(|cluster| run::run(cluster, arguments)),
         Command::Import(arguments) => cluster.resolve().and_then(|cluster| import::run(&cluster, &arguments)),
         Command::Manual(manual) => manual.write(Arguments::command()),
-        Command::Supervise { socket } => supervisor::run(socket),
+        Command::Supervise(arguments) => supervisor::run(arguments),
+        Command::OpenPipes(arguments) => supervisor::pipes::run(arguments),
     })
 }

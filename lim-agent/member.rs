@@ -17,7 +17,7 @@ use tokio::{
 use tokio_stream::{StreamExt, wrappers::WatchStream};
 
 use crate::{
-    executor::{Executor, Route},
+    executor::{self, Executor, Route},
     role::Role,
 };
 
@@ -97,7 +97,8 @@ impl Member {
         let (setup, relay, (reports, latest)) =
             (Arc::new(Mutex::new(setup)), Arc::new(Relay(Arc::default())), watch::channel(None));
         let envdir = setup.lock().site.envdir.clone();
-        let executor = Executor::start(cluster.names.clone(), envdir, host.clone(), Route::Linked(relay.0.clone()))?;
+        let job_setup = executor::Setup::new(cluster.names.clone(), envdir, host.clone())?;
+        let executor = Executor::start(job_setup, Route::Linked(relay.0.clone()))?;
         let target = {
             let (setup, patience) = (
                 setup.clone(),

@@ -5,8 +5,9 @@ use std::{
     time::{Duration, Instant},
 };
 
+use ahash::AHashSet;
 use formats::config::{AgentSettings, reported_value};
-use model::{Schema, builtin};
+use model::{ResourceId, Schema, builtin};
 use rpc::{Assignment, Description, Externals, Report};
 
 use crate::{elim::Elims, probe::Probe};
@@ -18,12 +19,23 @@ pub struct Sampler {
     built_in: Schema,
     description: Arc<Description>,
     externals: Arc<Externals>,
+    /// The built-in indices whose last value from an ELIM made no sense, which need not be said again.
+    misreported: AHashSet<ResourceId>,
 }
 
 impl Sampler {
     pub fn new(elims: Elims, settings: AgentSettings, interval: Duration) -> Self {
         let (description, externals) = (Arc::new(Description { interval, values: Vec::new() }), Arc::default());
-        Sampler { probe: Probe::new("/".into()), elims, settings, built_in: Schema::default(), description, externals }
+        let probe = Probe::new("/".into());
+        Sampler {
+            probe,
+            elims,
+            settings,
+            built_in: Schema::default(),
+            description,
+            externals,
+            misreported: AHashSet::new(),
+        }
     }
 
     pub fn assign(&mut self, settings: AgentSettings, assignment: &Assignment) {
@@ -45,12 +57,34 @@ impl Sampler {
         // An ELIM that reports a built-in index overrides it.
         externals.values.retain(|(name, text)| {
             let Some(index) = builtin::load_index(name) else { return true };
-            load[index.index()] =
-                reported_value(&self.built_in[index], text).ok().and_then(|value| value.number()).unwrap_or(f64::NAN);
+            match load_value(&self.built_in, index, text) {
+                Ok(value) => {
+                    load[index.index()] = value;
+                    self.misreported.remove(&index);
+                }
+                Err(fault) => {
+                    load[index.index()] = f64::NAN;
+                    if self.misreported.insert(index) {
+                        tracing::warn!("an ELIM's value is taken as unknown: {}", fault.escape_debug());
+                    }
+                }
+            }
             false
         });
         let (description, externals) = (kept(&mut self.description, description), kept(&mut self.externals, externals));
         Report { sampled, description, externals, load, elim_ages }
+    }
+}
+
+/// A built-in load index as an ELIM spells it. Unknown is NaN.
+fn load_value(schema: &Schema, index: ResourceId, text: &str) -> Result<f64, String> {
+    let name = &schema[index].name;
+    match reported_value(&schema[index], text)?.number() {
+        Some(value) if value < 0.0 => Err(format!("`{name}` is `{text:.80}`, which is below 0")),
+        Some(value) if value > 1.0 && index == builtin::UT => {
+            Err(format!("`ut` is `{text:.80}`, which is not from 0 to 1"))
+        }
+        value => Ok(value.unwrap_or(f64::NAN)),
     }
 }
 

@@ -20,6 +20,17 @@ pub struct Arguments {
     /// This host's job slots [default: one per CPU]
     #[arg(long, value_name = "N")]
     pub slots: Option<u32>,
+    /// The kind of shell for which to print the lines to paste
+    #[arg(long, default_value = "sh")]
+    pub shell: Shell,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Shell {
+    #[value(alias = "bash", alias = "zsh", alias = "ksh")]
+    Sh,
+    #[value(alias = "tcsh")]
+    Csh,
 }
 
 impl Arguments {
@@ -32,8 +43,13 @@ pub fn run(choice: &ClusterChoice, arguments: &Arguments) -> Result<()> {
     let folder = arguments.folder()?;
     write_configuration(choice, arguments).and_then(|()| link_commands(&folder))?;
     Output::with(false, |out| {
-        out.line("# Paste these, then start `lim-agent run` and `sched run`.")?;
-        print_exports(&folder, &ClusterChoice::default(), out)
+        // An interactive csh has no comments, and its `eval` joins all lines into one.
+        let advice = "# Paste these, then start `lim-agent run` and `loadstone sched run`.";
+        match arguments.shell {
+            Shell::Sh => out.line(advice)?,
+            Shell::Csh => eprintln!("{advice}"),
+        }
+        print_exports(&folder, &ClusterChoice::default(), arguments.shell, out)
     })
 }
 
@@ -90,9 +106,16 @@ pub fn link_commands(folder: &Path) -> Result<()> {
         .with_context(|| bin.display().to_string())
 }
 
-pub fn print_exports(folder: &Path, choice: &ClusterChoice, out: &mut Output) -> Result<()> {
+pub fn print_exports(folder: &Path, choice: &ClusterChoice, shell: Shell, out: &mut Output) -> Result<()> {
     let [conf, bin] = ["conf", "bin"].map(|name| quoted(&folder.join(name).to_string_lossy()));
-    out.line(format!("export LSF_ENVDIR={conf}"))?;
-    choice.cluster.iter().try_for_each(|name| out.line(format!("export LOADSTONE_CLUSTER={name}")))?;
-    Ok(out.line(format!("export PATH={bin}:\"$PATH\""))?)
+    let mut variables = vec![("LSF_ENVDIR", conf)];
+    variables.extend(choice.cluster.clone().map(|name| ("LOADSTONE_CLUSTER", name)));
+    variables.push(("PATH", format!("{bin}:\"$PATH\"")));
+    for (name, value) in variables {
+        match shell {
+            Shell::Sh => out.line(format!("export {name}={value}"))?,
+            Shell::Csh => out.line(format!("setenv {name} {};", value.replace('!', r"\!")))?,
+        }
+    }
+    Ok(())
 }

@@ -4,7 +4,7 @@ use std::{
     io::Write,
     os::unix::process::CommandExt,
     path::Path,
-    process::{Child, Command, Stdio},
+    process::{Child, Stdio},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -18,18 +18,17 @@ use formats::config::SchedulerSettings;
 use jobs::protocol::Filter;
 use nix::{sys::signal::Signal, unistd::Pid};
 
-use crate::init;
+use crate::{init, siblings};
 
 /// Dropping it stops it.
 struct Daemon(&'static str, Child);
 
 impl Daemon {
     fn start(name: &'static str, cluster: &Cluster, envdir: &Path) -> Result<Self> {
-        let program = std::env::current_exe()?.with_file_name(name);
-        let mut command = Command::new(&program);
+        let mut command = siblings::command(name)?;
         command.args(["run", "--cluster", cluster.names.cluster()]).env("LSF_ENVDIR", envdir).stdin(Stdio::null());
         // In a group of its own it does not see the terminal's interrupt, so the two are stopped in order.
-        Ok(Daemon(name, command.process_group(0).spawn().with_context(|| program.display().to_string())?))
+        Ok(Daemon(name, command.process_group(0).spawn().with_context(|| command.get_program().display().to_string())?))
     }
 }
 
@@ -80,7 +79,7 @@ pub fn run(choice: &ClusterChoice, arguments: &init::Arguments) -> Result<()> {
                     "# Cluster {} is up, until you interrupt this. Paste these into a shell:",
                     cluster.names.cluster()
                 ))?;
-                init::print_exports(&folder, choice, out)?;
+                init::print_exports(&folder, choice, arguments.shell, out)?;
                 Ok(out.stream.flush()?)
             })?;
         }
@@ -101,7 +100,7 @@ fn clear_up(cluster: &Cluster) -> Result<()> {
     let site = cluster.configuration()?;
     // Opened for writing, since a scheduler that was stopped at once has not made it.
     let store = store::Store::open(&SchedulerSettings::of(site)?.store_folder(site, cluster.names.cluster()))?;
-    match store.records.numbers(&Filter::default(), 0)?.len() {
+    match store.records.numbers(&Filter::default(), &store::Viewer::Administrator, 0)?.len() {
         0 if cluster.names.list()?.is_empty() => {}
         0 => _ = table::remove(&cluster.names)?,
         count => eprintln!(

@@ -30,7 +30,7 @@ impl Farm {
         let mut schema = Schema::default();
         (0..100).for_each(|index| _ = schema.add(Resource::new(&format!("b{index}"), Kind::Boolean)).unwrap());
         schema.add(Resource::new("accept", Kind::String)).unwrap();
-        let farm = inventory::read(&[read("hosts.csv")], schema).unwrap();
+        let farm = inventory::read(&[read("hosts.csv")], schema, None).unwrap();
         table::import(&cluster.0, Arc::new(farm.schema), farm.hosts).unwrap();
         Farm { cluster, requests: read("requests.txt").text.lines().map(String::from).collect() }
     }

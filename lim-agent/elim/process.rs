@@ -114,7 +114,9 @@ impl Supervisor {
         command
             .env("LSF_RESOURCES", self.program.assignment.resources.join(" "))
             .env("ELIM_ABORT_VALUE", ABORT_VALUES[0].to_string());
-        command.envs(self.program.path.parent().map(|folder| ("LSF_SERVERDIR", folder)));
+        if let Some(folder) = self.program.path.parent() {
+            command.env("LSF_SERVERDIR", folder).current_dir(folder);
+        }
         // It must hear the signals that the agent has blocked, and end even if the agent is killed.
         let prepare =
             || Ok(SigSet::empty().thread_set_mask().and_then(|()| nix::sys::prctl::set_pdeathsig(Signal::SIGKILL))?);

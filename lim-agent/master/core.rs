@@ -4,10 +4,10 @@ use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
 use formats::config::{Farm, Site};
-use jobs::protocol::{Request, Voucher};
+use jobs::protocol::{ForwardedPeer, Greeting, Request};
 use model::{HostName, Snapshot};
 use parking_lot::{Mutex, RwLock};
-use rpc::{Encoded, Error, LocalAgent, Outbox, Peer, Register, Report, Reread, SnapshotSource};
+use rpc::{Encoded, Error, LocalAgent, Outbox, Peer, Register, RemoteAgent, Report, Reread, SnapshotSource};
 use shm::Namespace;
 use table::{Moment, Reader};
 use tokio::{io::AsyncWriteExt, net::UnixStream};
@@ -57,7 +57,7 @@ impl Core {
             fixed(&old.farm) == fixed(&new),
             "the master, a port, an address to listen on or the TLS folder has changed: restart the agent"
         );
-        super::name_ignored(new.ignored.iter().filter(|setting| !old.farm.ignored.contains(setting)));
+        super::warn_about(&new, Some(&old.farm));
         self.registry.reconfigure(Arc::new(Rules::new(new)))?;
         self.turn_away_unwelcome();
         tracing::info!("the new configuration is in force");
@@ -82,8 +82,13 @@ impl Core {
         }
     }
 
-    pub fn open(self: &Arc<Self>, host: HostName, peer: Option<Peer>, outbox: Outbox) -> Session {
-        Session { number: self.registry.open(&host, peer, outbox), core: self.clone(), host }
+    pub fn open(
+        self: &Arc<Self>,
+        host: HostName,
+        remote: Option<RemoteAgent>,
+        outbox: Outbox,
+    ) -> Result<Session, Error> {
+        Ok(Session { number: self.registry.open(&host, remote, outbox)?, core: self.clone(), host })
     }
 }
 
@@ -153,8 +158,9 @@ impl rpc::Master for Front {
         self.0.admit(&self.0.registry.rules(), peer)
     }
 
-    fn open(self: Arc<Self>, host: HostName, peer: Peer, outbox: Outbox) -> Result<Session, Error> {
-        let session = self.0.open(host, Some(peer.clone()), outbox);
+    fn open(self: Arc<Self>, host: HostName, agent: RemoteAgent, outbox: Outbox) -> Result<Session, Error> {
+        let peer = agent.peer.clone();
+        let session = self.0.open(host, Some(agent), outbox)?;
         // Asked again, since a revocation just now would have missed this session.
         self.admit(&peer).map(|_| session)
     }
@@ -175,9 +181,13 @@ impl rpc::Master for Front {
             .get(&peer.fingerprint)
             .map(|enrolment| enrolment.users.iter().map(Into::into).collect());
         let users = users.ok_or_else(|| Error("its certificate has been revoked".into()))?;
-        let voucher = Request::Vouch(Voucher { host: host.as_str().into(), user: user.map(Into::into), users });
+        let forwarded =
+            Request::ForwardedPeer(ForwardedPeer { host: host.as_str().into(), user: user.map(Into::into), users });
         let mut stream = rpc::asynchronous(stream).map_err(|cause| Error(cause.to_string()))?;
-        stream.write_all(&rpc::frames::frame(&voucher)).await.map_err(|cause| Error(cause.to_string()))?;
+        stream
+            .write_all(&rpc::frames::frame(&Greeting::with(&forwarded)))
+            .await
+            .map_err(|cause| Error(cause.to_string()))?;
         Ok(stream)
     }
 

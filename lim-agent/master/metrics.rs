@@ -67,6 +67,7 @@ fn register_scheduler(registry: &mut Registry, Board { hosts, jobs, totals, buck
     let counts = [
         ("jobs_submitted", "Jobs accepted", totals.submitted),
         ("jobs_dispatched", "Jobs started", totals.dispatched),
+        ("jobs_not_started", "Dispatches whose command could not be started", totals.not_started),
         ("jobs_completed", "Jobs finished", totals.completed),
         ("cycles", "Scheduling cycles", totals.cycles),
     ];
@@ -86,6 +87,16 @@ fn register_scheduler(registry: &mut Registry, Board { hosts, jobs, totals, buck
         ("match_criteria", "Distinct select terms", *criteria as u64),
     ];
     levels.into_iter().for_each(|(name, help, level)| registry.register(name, help, ConstGauge::new(level as i64)));
+
+    let barred = Family::<[(&str, String); 1], Gauge>::default();
+    for host in hosts {
+        let users = host.bars.iter().filter(|bar| bar.is_confirmed).unique_by(|bar| &bar.user).count();
+        if users > 0 {
+            // The encoder does not escape a label's value.
+            barred.get_or_create(&[("host", host.name.replace(['\\', '"'], "_"))]).set(users as i64);
+        }
+    }
+    registry.register("users_barred", "Users whose jobs a host does not get, since they keep failing there", barred);
 }
 
 /// Answers every GET of `/metrics` with `page`, which may block.

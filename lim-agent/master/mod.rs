@@ -13,7 +13,6 @@ use anyhow::{Context, Result};
 use cli::{Cluster, Socket};
 use crossbeam::channel::Sender;
 use formats::config::{AgentSettings, Farm};
-use itertools::Itertools;
 use model::HostName;
 use rpc::{Assignment, Report, Reread, Session as _};
 use tokio::runtime::{Builder, Runtime};
@@ -25,7 +24,7 @@ use self::{
     watch::Watch,
 };
 use crate::{
-    executor::{Executor, Route},
+    executor::{self, Executor, Route},
     role::Role,
 };
 
@@ -40,10 +39,12 @@ pub struct Keeper {
     served: Option<(Socket, Executor, Runtime)>,
 }
 
-fn name_ignored<'a>(settings: impl Iterator<Item = &'a String>) {
-    let settings = settings.map(|setting| setting.escape_debug()).join(", ");
-    if !settings.is_empty() {
-        tracing::warn!("not honoured: {settings}");
+/// Logs what is not honoured or may be a slip, unless the configuration before had the same.
+fn warn_about(farm: &Farm, before: Option<&Farm>) {
+    let warnings = |farm: &Farm| [farm.ignored.lines(), farm.doubts.clone()].concat();
+    let known = before.map(warnings).unwrap_or_default();
+    for warning in warnings(farm).iter().filter(|warning| !known.contains(warning)) {
+        tracing::warn!("{}", warning.escape_debug());
     }
 }
 
@@ -51,8 +52,7 @@ impl Keeper {
     pub fn start(cluster: Cluster, host: HostName, interval: Duration, assign: Sender<Assignment>) -> Result<Self> {
         let envdir = cluster.site.as_ref().map(|site| site.envdir.clone());
         let farm = Farm::read(&cluster.site.unwrap_or_default())?;
-        name_ignored(farm.ignored.iter());
-        farm.doubts.iter().for_each(|doubt| tracing::warn!("{}", doubt.escape_debug()));
+        warn_about(&farm, None);
         let (is_master, metrics_address) = (farm.master.is_some(), farm.settings.metrics);
         let threads = if is_master { std::thread::available_parallelism()?.get().min(MOST_THREADS) } else { 1 };
         let registry = Registry::start(&cluster.names, Rules::new(farm), SHARDS_PER_THREAD * threads)?;
@@ -71,10 +71,11 @@ impl Keeper {
             host.clone(),
             None,
             Box::new(move |assignment| assignment.into_iter().for_each(|new| _ = assign.send(new))),
-        );
+        )?;
 
         let mut served = None;
         if let Some(envdir) = core.envdir.clone() {
+            let job_setup = executor::Setup::new(core.names.clone(), envdir, host.clone())?;
             let runtime = Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
             if let Some(address) = metrics_address {
                 let (listener, core) = (
@@ -95,7 +96,7 @@ impl Keeper {
             let front = Arc::new(Front(core.clone()));
             let serve = move |listener| rpc::serve_local(listener, front.clone());
             let socket = Socket::open(&core.names, cli::CONTROL_SOCKET, runtime.handle().clone(), serve)?;
-            served = Some((socket, Executor::start(core.names.clone(), envdir, host.clone(), Route::Local)?, runtime));
+            served = Some((socket, Executor::start(job_setup, Route::Local)?, runtime));
         }
         tracing::info!("publishing host {host} in cluster {} every {interval:?}", core.names.cluster());
         Ok(Keeper { core, own, served })

@@ -5,7 +5,7 @@ use std::{
         Arc,
         atomic::{AtomicU64, Ordering},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use ahash::{AHashMap, AHashSet};
@@ -13,7 +13,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use model::{HostName, bookkeeping::Note};
 use parking_lot::{Mutex, MutexGuard};
-use rpc::{Outbox, Peer, Report};
+use rpc::{Outbox, Peer, RemoteAgent, Report};
 use shm::Namespace;
 use table::{Moment, Writer};
 
@@ -22,11 +22,15 @@ use super::{
     throttle::Throttle,
 };
 
+/// For how long an agent that has connected and not yet reported counts as alive.
+const FIRST_REPORT_TIME: Duration = Duration::from_secs(5);
+
 /// The stream on which a host reports.
 struct Link {
     session: u64,
     /// Nothing for the master's own host.
-    peer: Option<Peer>,
+    remote: Option<RemoteAgent>,
+    opened: Instant,
     outbox: Outbox,
 }
 
@@ -39,6 +43,13 @@ struct Entry {
 impl Entry {
     fn send_assignment(&self, rules: &Rules) {
         self.link.iter().for_each(|link| (link.outbox)(Ok(self.row.assignment(rules))));
+    }
+
+    /// The agent that reports for the host, if that is another than `newcomer` and is alive.
+    fn rival_of(&self, newcomer: &RemoteAgent) -> Option<&RemoteAgent> {
+        let link = self.link.as_ref()?;
+        let is_alive = self.heard.is_live(Moment::now()) || link.opened.elapsed() < FIRST_REPORT_TIME;
+        link.remote.as_ref().filter(|present| is_alive && present.instance != newcomer.instance)
     }
 
     fn hang_up(&mut self, reason: rpc::Error) {
@@ -130,16 +141,20 @@ impl Registry {
         Ok(())
     }
 
-    /// Starts a host's session in place of any other, and returns its number.
-    pub fn open(&self, host: &HostName, peer: Option<Peer>, outbox: Outbox) -> u64 {
+    /// Starts a host's session, and returns its number. It replaces one of the same agent, or of an agent gone silent.
+    pub fn open(&self, host: &HostName, remote: Option<RemoteAgent>, outbox: Outbox) -> Result<u64, rpc::Error> {
         let (Shard { rules, hosts, .. }, session) =
             (&mut *self.shard(host), self.sessions.fetch_add(1, Ordering::Relaxed));
         let unheard = || Entry { row: Row::new(rules, host, &Heard::nothing()).0, heard: Heard::nothing(), link: None };
         let entry = hosts.entry(host.clone()).or_insert_with(unheard);
+        if let Some(rival) = remote.as_ref().and_then(|newcomer| entry.rival_of(newcomer)) {
+            let address = rival.peer.address.ip().to_canonical();
+            return Err(rpc::Error(format!("another agent, at {address}, already reports as host `{host}`")));
+        }
         entry.hang_up(rpc::Error("another agent has connected as this host".into()));
-        entry.link = Some(Link { session, peer, outbox });
+        entry.link = Some(Link { session, remote, opened: Instant::now(), outbox });
         entry.send_assignment(rules);
-        session
+        Ok(session)
     }
 
     pub fn close(&self, host: &HostName, session: u64) {
@@ -205,7 +220,7 @@ impl Registry {
     ) {
         self.forget(|rules, name, entry| {
             if let Some(Err(reason)) =
-                entry.link.as_ref().and_then(|link| link.peer.as_ref()).map(|peer| admit(rules, peer))
+                entry.link.as_ref().and_then(|link| link.remote.as_ref()).map(|remote| admit(rules, &remote.peer))
             {
                 self.log.warn(format_args!("host `{name}` is cut off: {reason}"));
                 entry.hang_up(reason);

@@ -12,7 +12,10 @@ use itertools::Itertools;
 use jobs::protocol::Launch;
 use model::JobId;
 
-use super::account::Account;
+use super::{
+    account::Account,
+    files::{Stream, Streams},
+};
 
 /// The variable that tells whose a process is, should its supervisor die.
 pub const MARK: &str = "LOADSTONE_SUPERVISOR";
@@ -42,14 +45,7 @@ fn submitted(launch: &Launch) -> Environment<'_> {
     kept
 }
 
-/// `files` are the job's output and error files, if it has them.
-pub fn of<'a>(
-    id: JobId,
-    launch: &'a Launch,
-    account: &Account,
-    folder: &Path,
-    files: [Option<&Path>; 2],
-) -> Environment<'a> {
+pub fn of<'a>(id: JobId, launch: &'a Launch, account: &Account, folder: &Path, streams: &Streams) -> Environment<'a> {
     let (job, mut environment) = (&launch.submitted, submitted(launch));
     let usual: [(_, OsString); 4] = [
         ("PATH", "/usr/local/bin:/usr/bin:/bin".into()),
@@ -64,8 +60,9 @@ pub fn of<'a>(
         .filter(is_wanted)
         .for_each(|(name, value)| _ = environment.entry(name.as_ref()).or_insert(value.into()));
 
-    let slots = launch.hosts.iter().map(|(_, slots)| *slots as usize).sum::<usize>();
-    let each_slot = launch.hosts.iter().flat_map(|(host, slots)| std::iter::repeat_n(host, *slots as usize));
+    let slots = launch.allocation.slots();
+    let hosts = launch.allocation.task_hosts();
+    let each_slot = hosts.clone().flat_map(|part| std::iter::repeat_n(&part.host, part.tasks as usize));
     let (indices, element) = (job.spec.array.as_ref().map(|array| &array.indices), format!("[{}]", id.index()));
     let texts = [
         ("LSB_JOBID", Some(id.number().to_string())),
@@ -77,13 +74,18 @@ pub fn of<'a>(
         ("LSB_QUEUE", Some(job.queue().into())),
         ("LSB_PROJECT_NAME", Some(job.project().into())),
         ("LSB_HOSTS", Some(each_slot.take(LONGEST_VALUE).join(" "))),
-        ("LSB_MCPU_HOSTS", Some(launch.hosts.iter().map(|(host, slots)| format!("{host} {slots}")).join(" "))),
+        ("LSB_MCPU_HOSTS", Some(hosts.map(|part| format!("{} {}", part.host, part.tasks)).join(" "))),
         ("LSB_DJOB_NUMPROC", Some(slots.to_string())),
         ("LSB_MAX_NUM_PROCESSORS", Some(slots.to_string())),
         ("LSB_SUB_HOST", Some(job.host.to_string())),
         ("LS_SUBCWD", Some(job.folder.clone())),
     ];
-    let paths = [("PWD", Some(folder)), ("LSB_OUTPUTFILE", files[0]), ("LSB_ERRORFILE", files[1])];
+    let path_of = |stream: &Option<Stream>| stream.as_ref().map(|stream| stream.path.clone());
+    let paths = [
+        ("PWD", Some(folder.into())),
+        ("LSB_OUTPUTFILE", path_of(&streams.output)),
+        ("LSB_ERRORFILE", path_of(&streams.errors)),
+    ];
     // With these, the job's own commands find the cluster from its host, and its agent finds the job.
     let own = ["LSF_ENVDIR", "LOADSTONE_CLUSTER", MARK].map(|name| (name, std::env::var_os(name)));
     let texts = texts.map(|(name, text)| (name, text.map(OsString::from)));

@@ -15,16 +15,21 @@ use std::{
     process::{Command, ExitStatus},
 };
 
-use jobs::{Status, Usage};
+use jobs::Status;
 use nix::{
     sys::{
         prctl,
+        resource::{Resource, getrlimit, setrlimit},
         signal::{SigHandler, SigSet, Signal},
     },
     unistd,
 };
 
 use super::account::Account;
+
+/// Two cannot be changed, and Rust's runtime needs the others, which it puts back for each program that it starts.
+const KEEP_THEIR_ACTIONS: [Signal; 5] =
+    [Signal::SIGKILL, Signal::SIGSTOP, Signal::SIGPIPE, Signal::SIGSEGV, Signal::SIGBUS];
 
 /// Closes the files that the agent was started with, which a job of another user must not get. Call it first of all.
 pub fn close_inherited_files() -> io::Result<()> {
@@ -43,7 +48,7 @@ pub fn become_supervisor() -> io::Result<UnixStream> {
     let nothing = File::options().read(true).write(true).open("/dev/null")?;
     unistd::dup2_stdin(&nothing).and(unistd::dup2_stdout(&nothing))?;
     // Jobs would inherit what `nohup` or a shell's `&` has the agent ignore.
-    for signal in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM, Signal::SIGUSR1, Signal::SIGUSR2] {
+    for signal in Signal::iterator().filter(|signal| !KEEP_THEIR_ACTIONS.contains(signal)) {
         // SAFETY: the default action runs none of our code.
         unsafe { nix::sys::signal::signal(signal, SigHandler::SigDfl) }?;
     }
@@ -67,9 +72,26 @@ pub fn run_as(command: &mut Command, account: &Account, folder: &Path) -> io::Re
     Ok(())
 }
 
+/// Sets a soft limit for this process and its later children, as far as the hard limit allows.
+pub fn set_soft_limit(resource: Resource, limit: u64) -> io::Result<()> {
+    let (soft, hard) = getrlimit(resource)?;
+    if soft != limit.min(hard) {
+        setrlimit(resource, limit.min(hard), hard)?;
+    }
+    Ok(())
+}
+
+/// A child that has ended, and what it used together with all that it had waited for.
+pub struct EndedChild {
+    pub pid: u32,
+    pub status: Status,
+    pub cpu_seconds: f64,
+    /// The highest resident size of any one of them, mapped files included.
+    pub peak_megabytes: f64,
+}
+
 pub enum Reaped {
-    /// This child has ended, having used so much with all that it had waited for.
-    Child(u32, Status, Usage),
+    Child(EndedChild),
     /// There are children, and all live.
     NoneYet,
     NoChildren,
@@ -82,12 +104,12 @@ pub fn reap() -> Reaped {
         (libc::wait4(-1, &mut status, libc::WNOHANG | libc::__WALL, &mut used), ExitStatus::from_raw(status), used)
     };
     let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
-    let (cpu_seconds, most_megabytes) =
-        (seconds(used.ru_utime) + seconds(used.ru_stime), used.ru_maxrss as f64 / 1024.0);
+    let cpu_seconds = seconds(used.ru_utime) + seconds(used.ru_stime);
+    let peak_megabytes = used.ru_maxrss as f64 / 1024.0;
     let status = status.code().map_or(Status::Signal(status.signal().unwrap_or(0)), Status::Code);
     match pid {
         0 => Reaped::NoneYet,
         ..0 => Reaped::NoChildren,
-        _ => Reaped::Child(pid as u32, status, Usage { cpu_seconds, megabytes: 0.0, most_megabytes }),
+        _ => Reaped::Child(EndedChild { pid: pid as u32, status, cpu_seconds, peak_megabytes }),
     }
 }

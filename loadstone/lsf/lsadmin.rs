@@ -32,10 +32,10 @@ pub struct Options {
     is_verbose: bool,
 }
 
-/// Clients look here for the folders and units, so those are given even where the file leaves them to their defaults.
+/// Clients look here for the folders, so those are given even where the file leaves them to their defaults.
 pub fn show_configuration(cluster: &Cluster, out: &mut Output) -> Result<()> {
     let site = cluster.configuration()?;
-    let mut settings = IndexMap::from([("LSF_UNIT_FOR_LIMITS", "MB".to_string()), ("LSB_JOB_MEMLIMIT", "Y".into())]);
+    let mut settings = IndexMap::<_, String>::new();
     settings.extend(site.conf.keys().filter_map(|key| Some((key, site.conf.get(key)?.into()))));
     let folders = [
         ("LSF_ENVDIR", &site.envdir),
@@ -56,8 +56,9 @@ impl Command {
         let site = cluster.configuration()?;
         ensure!(site.envdir.join("lsf.conf").exists(), "{} has no lsf.conf", site.envdir.display());
         let farm = Farm::read(site)?;
-        if !farm.ignored.is_empty() {
-            out.line(format!("Not honoured: {}", farm.ignored.join(", ")))?;
+        for line in farm.ignored.lines() {
+            let (first, rest) = line.split_at(1);
+            out.line(format_args!("{}{rest}", first.to_uppercase()))?;
         }
         farm.doubts.iter().try_for_each(|doubt| out.line(format!("Warning: {doubt}")))?;
         if options.is_verbose {

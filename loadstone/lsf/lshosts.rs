@@ -29,6 +29,11 @@ pub struct Arguments {
 }
 
 impl Arguments {
+    /// The form, unless an option asks for another layout than a table.
+    pub fn short_form(&mut self) -> Option<&mut Form> {
+        (!self.is_long && !self.is_shared).then_some(&mut self.form)
+    }
+
     pub fn run(&self, cluster: &Cluster, out: &mut Output) -> Result<()> {
         let snapshot = &cluster.snapshot()?;
         if self.is_shared {

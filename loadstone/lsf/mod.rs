@@ -9,14 +9,16 @@ mod lshosts;
 mod lsid;
 mod lsinfo;
 mod lsload;
+mod options;
 mod shared;
 
 use std::{ffi::OsString, process::ExitCode};
 
-use cli::{ClusterChoice, Output};
+use cli::{Cluster, ClusterChoice, Output};
 use jobs::protocol::Action;
 
 use self::batch::*;
+pub use self::options::respell;
 
 pub const FAILURE: u8 = 255;
 const NO_ELIGIBLE_HOST: u8 = 246;
@@ -76,14 +78,6 @@ impl Exit {
     const FAILURE: Exit = Exit(FAILURE);
 }
 
-/// LSF's long options have one dash, and clap's two.
-pub fn with_two_dashes(word: OsString) -> OsString {
-    match word.to_str() {
-        Some(option @ ("-json" | "-noheader" | "-help" | "-UF" | "-env" | "-script")) => format!("-{option}").into(),
-        _ => word,
-    }
-}
-
 #[derive(Debug, thiserror::Error)]
 #[error("Not enough host(s) currently eligible")]
 struct NoEligibleHost;
@@ -94,8 +88,24 @@ impl Command {
         Command::Bsub(bsub::Arguments { words })
     }
 
-    pub fn run(self, choice: &ClusterChoice) -> ExitCode {
+    /// Takes the fields of `LSB_BJOBS_FORMAT` or its like, unless the options choose a layout.
+    fn use_default_format(&mut self, cluster: &Cluster) {
+        let (form, key) = match self {
+            Command::Bjobs(arguments) => (arguments.short_form(), "LSB_BJOBS_FORMAT"),
+            Command::Bhosts(arguments) => (arguments.short_form(), "LSB_BHOSTS_FORMAT"),
+            Command::Bqueues(arguments) => (arguments.short_form(), "LSB_BQUEUES_FORMAT"),
+            Command::Lshosts(arguments) => (arguments.short_form(), "LSF_LSHOSTS_FORMAT"),
+            Command::Lsload(arguments) => (arguments.short_form(), "LSF_LSLOAD_FORMAT"),
+            _ => return,
+        };
+        if let Some((form, fields)) = form.zip(cluster.setting(key)) {
+            form.default_to(fields);
+        }
+    }
+
+    pub fn run(mut self, choice: &ClusterChoice) -> ExitCode {
         let outcome = choice.resolve().and_then(|cluster| {
+            self.use_default_format(&cluster);
             Output::with(false, |out| match &self {
                 Command::Lsid => lsid::identify(&cluster, out),
                 Command::Lsclusters(arguments) => arguments.run(&cluster, out),

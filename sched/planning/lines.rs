@@ -8,7 +8,7 @@ use cli::warn;
 use formats::bsub::Submission;
 use itertools::Itertools;
 use jobs::Spec;
-use model::{JobId, JobRequest, Text, Units};
+use model::{JobId, JobRequest, Kilobytes, Text, Units};
 use planner::{Admitted, BucketId, Now, Planner, Refusal, Rules};
 use resreq::Submitter;
 use workers::Workers;
@@ -27,7 +27,7 @@ pub struct Jobs {
     array: Box<[u32]>,
     pub bucket: BucketId,
     pub is_held: bool,
-    pub memory_limit: Option<f64>,
+    pub memory_limit: Option<Kilobytes>,
 }
 
 impl Jobs {
@@ -37,8 +37,12 @@ impl Jobs {
     }
 }
 
-/// A request's bucket and warnings, or why it is refused.
-type Admission = Result<(BucketId, Vec<String>), Arc<str>>;
+/// What a queue has made of a request.
+struct Admission {
+    bucket: BucketId,
+    memory_limit: Option<Kilobytes>,
+    warnings: Vec<String>,
+}
 
 pub struct Intake<'a> {
     pub user: Text,
@@ -52,7 +56,7 @@ impl Intake<'_> {
     /// Also gives the number of jobs.
     pub fn submit(&self, texts: &[(usize, Cow<str>)], planner: &mut Planner, workers: &Workers) -> (Vec<Line>, u64) {
         let (mut lines, mut count) = (Vec::with_capacity(texts.len()), 0);
-        let mut admissions = AHashMap::<JobRequest, Admission>::new();
+        let mut admissions = AHashMap::<JobRequest, Result<Admission, Arc<str>>>::new();
         for texts in texts.chunks(LINES_PER_ROUND) {
             let submissions = workers.map(texts, |(_, text)| self.read(text));
             let requests = submissions.iter().flatten().map(|submission| &submission.spec.request);
@@ -62,10 +66,10 @@ impl Intake<'_> {
 
             for (&(number, _), submission) in texts.iter().zip(submissions) {
                 let jobs = submission.map_err(in_words).and_then(|Submission { spec, unapplied, .. }| {
-                    let (bucket, warnings) = admissions[&spec.request].as_ref().map_err(Arc::clone)?;
-                    warnings.iter().for_each(|warning| warn(format!("line {number}: {warning}")));
+                    let admission = admissions[&spec.request].as_ref().map_err(Arc::clone)?;
+                    admission.warnings.iter().for_each(|warning| warn(format!("line {number}: {warning}")));
                     unapplied.iter().for_each(|option| warn(format!("line {number}: {option}: not applied")));
-                    self.enqueue(spec, *bucket, &mut count, planner).map_err(in_words)
+                    self.enqueue(spec, admission, &mut count, planner).map_err(in_words)
                 });
                 lines.push(Line { number, jobs });
             }
@@ -84,9 +88,10 @@ impl Intake<'_> {
         Ok(submission)
     }
 
-    fn enqueue(&self, spec: Spec, bucket: BucketId, count: &mut u64, planner: &mut Planner) -> Result<Jobs> {
+    fn enqueue(&self, spec: Spec, admission: &Admission, count: &mut u64, planner: &mut Planner) -> Result<Jobs> {
+        let Admission { bucket, memory_limit, .. } = *admission;
         let array = spec.array.iter().flat_map(|array| array.indices.from(0)).collect();
-        let jobs = Jobs { first: *count, array, bucket, is_held: spec.is_held, memory_limit: spec.memory_limit };
+        let jobs = Jobs { first: *count, array, bucket, is_held: spec.is_held, memory_limit };
         let end = *count + jobs.ids().len() as u64;
         ensure!(end <= MOST_JOBS, "a plan has at most {MOST_JOBS} jobs");
         *count = end;
@@ -95,11 +100,11 @@ impl Intake<'_> {
     }
 }
 
-fn enter(job: Result<Admitted, Refusal>, planner: &mut Planner) -> Admission {
+fn enter(job: Result<Admitted, Refusal>, planner: &mut Planner) -> Result<Admission, Arc<str>> {
     let job = job.map_err(in_words)?;
     let unapplied = job.unapplied.iter().map(|section| format!("{section}: not applied"));
     let warnings = job.warnings.iter().map(ToString::to_string).chain(unapplied).collect();
-    Ok((planner.bucket_for(&job).map_err(in_words)?, warnings))
+    Ok(Admission { bucket: planner.bucket_for(&job).map_err(in_words)?, memory_limit: job.memory_limit, warnings })
 }
 
 fn in_words(fault: impl ToString) -> Arc<str> {

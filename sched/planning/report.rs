@@ -91,15 +91,15 @@ impl Told {
 
 impl Report<'_> {
     fn started(&self, job: JobId, hosts: Hosts, jobs: &Jobs) -> Told {
-        let (planner, schema) = (self.planner, self.planner.snapshot().schema());
+        let planner = self.planner;
         let footprint = planner.has_shape(job).then(|| planner.footprint_of(job)).flatten();
         if !self.is_json {
             return Told::of_lines(
                 [hosts_in_words(&hosts)].into_iter().chain(footprint.map(|shape| format!("  {shape}"))),
             );
         }
-        let reserved =
-            planner.reserved_by(job).into_iter().map(|(id, amount)| (schema[id].name.as_str(), amount.into()));
+        let allocation = planner.allocation_of(job).unwrap_or_default();
+        let reserved = allocation.totals().into_iter().map(|(resource, amount)| (resource.as_str(), amount.into()));
         let reserved = JsonObject(reserved.collect());
         let shape = footprint.map(|footprint| {
             let topology::Measures { form, mean_hops, io_hops } = footprint.measures;
@@ -109,7 +109,7 @@ impl Report<'_> {
             ("hosts", Some(hosts_json(&hosts))),
             ("reserved", (!reserved.0.is_empty()).then(|| json!(reserved))),
             ("shape", shape),
-            ("memory_limit", jobs.memory_limit.map(|limit| json!(JsonValue(limit.into())))),
+            ("memory_limit", jobs.memory_limit.map(|limit| json!(JsonValue(limit.megabytes().into())))),
         ])
     }
 

@@ -1,4 +1,4 @@
-//! The hosts' agents: what they are told, and what is made of what they say.
+//! The links to the hosts' agents, and which hosts therefore take work.
 
 use std::{
     sync::Arc,
@@ -7,25 +7,25 @@ use std::{
 
 use ahash::{AHashMap, AHashSet};
 use anyhow::Result;
-use itertools::Itertools;
-use jobs::{
-    Cause, Ending, Event, Millis, State,
-    protocol::{Greeting, Notice, Order, Run},
-};
-use model::{HostName, JobId, Text, builtin::STATUS};
-use planner::{Access, Planner};
+use jobs::{Event, Millis, protocol::AgentCommand};
+use model::{HostName, JobId, Snapshot, Text, builtin::STATUS};
+use planner::Access;
 use rpc::frames::Mailbox;
 
-use super::{book::Book, door::Link};
+use super::{job_table::JobTable, server::AgentLink};
 
 /// For how long a job stays `RUN` after its agent or the scheduler has gone away, since either may be restarting.
-const GRACE: Duration = Duration::from_secs(15);
+const ABSENCE_GRACE: Duration = Duration::from_secs(15);
 
-struct Agent {
-    link: u64,
-    mailbox: Mailbox,
-    epoch: u64,
-    users: Option<Arc<[Text]>>,
+/// An agent that is in touch.
+pub struct Agent {
+    pub link_number: u64,
+    pub mailbox: Mailbox,
+    pub host_epoch: u64,
+    /// The only users whose jobs it runs, if not all.
+    pub users: Option<Arc<[Text]>>,
+    /// The jobs that may be with one of its supervisors that has not said what it runs.
+    pub unaccounted_jobs: AHashSet<JobId>,
 }
 
 pub struct Agents {
@@ -33,126 +33,66 @@ pub struct Agents {
     pub has_changed: bool,
     pub closed: AHashSet<HostName>,
     linked: AHashMap<HostName, Agent>,
+    /// When each agent that has lately gone did so.
     left: AHashMap<HostName, Instant>,
-    started: (Instant, Millis),
-    checked: Instant,
+    started: Instant,
+    started_at: Millis,
     /// They go out once the round is on disk.
-    orders: Vec<(HostName, Order)>,
+    commands: Vec<(HostName, AgentCommand)>,
+}
+
+pub fn reports_load(snapshot: &Snapshot, host: &HostName) -> bool {
+    snapshot.roster.find(host.as_str()).is_some_and(|host| snapshot.value(host, STATUS).text() != Some("unavail"))
 }
 
 impl Agents {
     pub fn new(closed: Vec<Text>) -> Self {
-        let (closed, (linked, left, orders)) =
-            (closed.iter().filter_map(|name| name.parse().ok()).collect(), Default::default());
         Agents {
             has_changed: true,
-            closed,
-            linked,
-            left,
-            started: (Instant::now(), cli::now_millis()),
-            checked: Instant::now(),
-            orders,
+            closed: closed.iter().filter_map(|name| name.parse().ok()).collect(),
+            linked: AHashMap::new(),
+            left: AHashMap::new(),
+            started: Instant::now(),
+            started_at: cli::now_millis(),
+            commands: Vec::new(),
         }
     }
 
-    pub fn order(&mut self, host: HostName, order: Order) {
-        self.orders.push((host, order));
+    pub fn command(&mut self, host: HostName, command: AgentCommand) {
+        self.commands.push((host, command));
     }
 
-    /// An order that finds no agent is not kept: [`Agents::greet`] works out what the next one must be told.
-    pub fn send_orders(&mut self) {
-        self.orders
-            .drain(..)
-            .for_each(|(host, order)| self.linked.get(&host).into_iter().for_each(|agent| agent.mailbox.post(&order)));
-    }
-
-    pub fn is_linked(&self, host: &HostName) -> bool {
-        self.linked.contains_key(host)
-    }
-
-    pub fn update_access(&mut self, planner: &mut Planner) {
-        if std::mem::take(&mut self.has_changed) {
-            planner.set_access(|host| {
-                let agent = self.linked.get(host);
-                Access {
-                    is_closed: self.closed.contains(host),
-                    is_unreachable: agent.is_none(),
-                    users: agent.and_then(|agent| agent.users.clone()),
-                }
-            });
+    /// A command that finds no agent is not kept: what the next one must be told is worked out when it connects.
+    pub fn send_commands(&mut self) {
+        for (host, command) in self.commands.drain(..) {
+            if let Some(agent) = self.linked.get(&host) {
+                agent.mailbox.post(&command);
+            }
         }
     }
 
-    /// Records the start of a job that the planner has placed.
-    pub fn dispatch(&mut self, job: JobId, book: &mut Book) -> Result<()> {
-        let mut dispatch = book.dispatch_of(job);
-        let (host, now): (HostName, _) = (dispatch.first_host().parse()?, cli::now_millis());
-        dispatch.epoch = self.linked[&host].epoch;
-        book.record(job, now, Event::Dispatched(dispatch))?.map_err(anyhow::Error::msg)?;
-        self.orders.push((host, book.start_order(job)?));
-        Ok(())
+    pub fn get(&self, host: &HostName) -> Option<&Agent> {
+        self.linked.get(host)
     }
 
-    /// Brings an agent and the book to agree.
-    pub fn greet(
-        &mut self,
-        Link { host, number, users }: Link,
-        greeting: Greeting,
-        mailbox: Mailbox,
-        book: &mut Book,
-    ) -> Result<()> {
-        let is_enrolled = |user: &Text| users.as_ref().is_none_or(|users| users.contains(user));
-        let users = greeting.only_user.map(|user| [user].into_iter().filter(is_enrolled).collect()).or(users);
-        self.linked.insert(host.clone(), Agent { link: number, mailbox, epoch: greeting.epoch, users });
+    pub fn access(&self, host: &HostName) -> Access {
+        let agent = self.linked.get(host);
+        Access {
+            is_closed: self.closed.contains(host),
+            is_unreachable: agent.is_none(),
+            users: agent.and_then(|agent| agent.users.clone()),
+            barred_users: Vec::new(),
+        }
+    }
+
+    pub fn on_connect(&mut self, host: HostName, agent: Agent) {
         self.left.remove(&host);
+        self.linked.insert(host, agent);
         self.has_changed = true;
-        let mut theirs: AHashSet<_> = greeting.runs.into_iter().collect();
-        for id in book.jobs_on(&host) {
-            let job = book.job(id).expect("it is on a host").clone();
-            let (run, dispatch) =
-                job.dispatch().map(|(at, dispatch)| (Run(id, at), dispatch)).expect("it is on a host");
-            if !theirs.remove(&run) {
-                let cause = if dispatch.epoch != greeting.epoch {
-                    Some(Cause::Lost)
-                } else {
-                    job.kill().map(|_| Cause::Killed)
-                };
-                if let Some(cause) = cause {
-                    book.record(id, cli::now_millis(), Event::Ended(Ending::because(cause)))?.ok();
-                    continue;
-                }
-                self.order(host.clone(), book.start_order(id)?);
-            }
-            let suspension = job.stopped_by().map(|_| Order::Suspend(run, job.state() == State::Suspended));
-            let wish = job.kill().map(|kill| Order::Terminate(run, kill.is_immediate)).or(suspension);
-            self.orders.extend(wish.map(|order| (host.clone(), order)));
-        }
-        // These were removed, or given up for lost. A job of some other store is left alone.
-        for run in theirs {
-            self.orders.extend(book.has_finished(run)?.then(|| (host.clone(), Order::Terminate(run, true))));
-        }
-        Ok(())
     }
 
-    pub fn hear(&mut self, link: &Link, notice: Notice, book: &mut Book) -> Result<()> {
-        let (Notice::Usage(run @ Run(id, _), _) | Notice::Ended(run @ Run(id, _), _)) = notice;
-        let is_its_own = book.run_of(id) == Some((run, link.host.clone()));
-        match notice {
-            Notice::Usage(_, usage) => _ = is_its_own.then(|| book.note_usage(id, usage)),
-            Notice::Ended(Run(_, started), ending) => {
-                if is_its_own {
-                    let now = cli::now_millis();
-                    let at = ending.elapsed.map_or(now, |elapsed| now.min(started + Millis::from(elapsed)));
-                    book.record(id, at, Event::Ended(ending))?.ok();
-                }
-                self.order(link.host.clone(), Order::Forget(run));
-            }
-        }
-        Ok(())
-    }
-
-    pub fn part(&mut self, link: &Link) {
-        if self.linked.get(&link.host).is_some_and(|agent| agent.link == link.number) {
+    pub fn on_disconnect(&mut self, link: &AgentLink) {
+        if self.linked.get(&link.host).is_some_and(|agent| agent.link_number == link.number) {
             self.linked.remove(&link.host);
             self.left.insert(link.host.clone(), Instant::now());
             self.has_changed = true;
@@ -160,30 +100,29 @@ impl Agents {
     }
 
     /// Makes the jobs of hosts that cannot be heard `UNKWN`, and those of the others `RUN` again.
-    pub fn notice_silence(&mut self, book: &mut Book) -> Result<()> {
-        if self.checked.elapsed() < Duration::from_millis(900) {
-            return Ok(());
+    pub fn mark_lost_hosts(&mut self, table: &mut JobTable) -> Result<()> {
+        self.left.retain(|_, since| since.elapsed() < ABSENCE_GRACE);
+        let has_just_started = self.started.elapsed() < ABSENCE_GRACE;
+        let mut events = Vec::new();
+        for (host, ids) in table.busy_hosts() {
+            let reports = reports_load(table.planner.snapshot(), host);
+            let agent = self.linked.get(host).filter(|_| reports);
+            let may_be_restarting = reports && self.left.contains_key(host);
+            for &id in ids {
+                let job = table.job(id).expect("a job on a host has a history");
+                let is_heard = agent.is_some_and(|agent| !agent.unaccounted_jobs.contains(&id));
+                let is_inherited = || job.current_attempt().is_some_and(|attempt| attempt.start < self.started_at);
+                if is_heard && job.is_host_lost() {
+                    events.push((id, Event::HostBack));
+                } else if !(is_heard || job.is_host_lost() || may_be_restarting || (has_just_started && is_inherited()))
+                {
+                    events.push((id, Event::HostLost));
+                }
+            }
         }
-        self.checked = Instant::now();
-        self.left.retain(|_, since| since.elapsed() < GRACE);
-        let (snapshot, is_starting, mut changes) =
-            (book.planner.snapshot(), self.started.0.elapsed() < GRACE, Vec::new());
-        for (host, jobs) in book.busy_hosts() {
-            let reports = snapshot
-                .roster
-                .find(host.as_str())
-                .is_some_and(|host| snapshot.value(host, STATUS).text() != Some("unavail"));
-            let (is_heard, is_excused) = (reports && self.is_linked(host), reports && self.left.contains_key(host));
-            let change = |id: &JobId| {
-                let job = book.job(*id)?;
-                let is_excused = is_excused || (is_starting && job.dispatch()?.0 < self.started.1);
-                (is_heard == job.is_silent() && (is_heard || !is_excused)).then_some((*id, is_heard))
-            };
-            changes.extend(jobs.iter().filter_map(change).collect_vec());
+        for (id, event) in events {
+            table.apply(id, cli::now_millis(), event)?;
         }
-        let now = cli::now_millis();
-        changes.into_iter().try_for_each(|(id, is_heard)| {
-            book.record(id, now, if is_heard { Event::Heard } else { Event::Silent }).map(drop)
-        })
+        Ok(())
     }
 }

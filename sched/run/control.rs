@@ -3,98 +3,194 @@
 use anyhow::Result;
 use itertools::Itertools;
 use jobs::{
-    Cause, Ending, Event, Indices, Kill,
-    protocol::{Action, Filter, Order},
+    Cause, Ending, Event, Grace, Job, Kill, NotAllowed, Suspension,
+    protocol::{Action, AgentCommand, Control, ControlOutcome, Controlled, Extent, Filter, JobRange},
 };
-use model::{JobId, Text, policy::NameList};
+use model::{HostName, JobId, Text, policy::NameList};
 
-use super::{door::Caller, round::Scheduler};
+use super::{callers::Caller, round::Scheduler};
 
-type Outcome = Result<(), &'static str>;
+/// Why nothing was done to a job, in LSF's words.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+enum Refusal {
+    #[error(transparent)]
+    NotAllowed(#[from] NotAllowed),
+    #[error("User permission denied")]
+    PermissionDenied,
+    #[error("No matching job found")]
+    NoMatch,
+    #[error("Job was suspended by an administrator")]
+    SuspendedByAdministrator,
+    #[error("Job is held for the administrator, since it may have run already")]
+    HeldAfterRestore,
+    #[error("Job's host cannot be reached")]
+    Unreachable,
+}
+
+type Outcome = Result<(), Refusal>;
 
 impl Scheduler {
-    /// An array is answered for as a whole: it has gone well if it has for any of its elements.
-    pub fn control(&mut self, caller: &Caller, filter: &Filter, action: Action) -> Result<Vec<(String, Outcome)>> {
-        let (numbers, mut outcomes) = (self.store.records.numbers(filter, 0)?, Vec::new());
-        let elements = filter.name.as_ref().and_then(|(_, indices)| indices.clone());
-        let found = numbers.iter().filter(|_| filter.ids.is_empty()).map(|&number| (number, elements.clone()));
-        for (number, indices) in filter.ids.iter().cloned().chain(found) {
-            let is_here = |id: &JobId| {
-                let is_on = |host: &Text| {
-                    self.book.run_of(*id).is_some_and(|(_, first)| first.as_str().eq_ignore_ascii_case(host))
-                };
-                filter.host.as_ref().is_none_or(is_on)
-            };
-            let jobs = self.book.unfinished_of(number, indices.as_ref()).into_iter().filter(is_here).collect_vec();
-            let outcome = match self.book.owner_of(number) {
-                _ if filter.ids.is_empty() && jobs.is_empty() => continue,
-                Some(owner) if !caller.may_touch(owner) => Err("User permission denied"),
-                Some(_) if numbers.binary_search(&number).is_err() => Err("No matching job found"),
-                _ if jobs.is_empty() => Err(self.why_none(number, indices.as_ref())?),
-                _ => jobs
-                    .into_iter()
-                    .map(|id| self.act(caller, id, action))
-                    .reduce(|a, b| Ok(b?.or(a?)))
-                    .unwrap_or(Ok(Ok(())))?,
-            };
-            outcomes.push((jobs::label(number, indices.as_ref()), outcome));
+    pub fn control(&mut self, caller: &Caller, Control { filter, extent, action }: &Control) -> Result<Controlled> {
+        let numbers = self.store.records.numbers(filter, &caller.viewer(), 0)?;
+        let mut ranges = filter.ids.clone();
+        let mut controlled = Controlled::default();
+        if ranges.is_empty() {
+            ranges.extend(numbers.iter().map(|&number| JobRange { number, indices: filter.indices.clone() }));
+            ranges.retain(|range| !self.jobs_in(range, filter).is_empty());
+            if *extent == Extent::Latest {
+                controlled.more_matches = ranges.len().saturating_sub(1);
+                ranges.drain(..controlled.more_matches);
+            }
         }
-        Ok(outcomes)
+        for range in ranges {
+            let outcome = match self.table.owner_of(range.number) {
+                Some(owner) if !caller.may_touch(owner) => Err(Refusal::PermissionDenied),
+                Some(_) if numbers.binary_search(&range.number).is_err() => Err(Refusal::NoMatch),
+                _ => self.act_on_range(caller, &range, filter, *action)?,
+            };
+            let refusal = outcome.err().map(|refusal| refusal.to_string());
+            controlled.outcomes.push(ControlOutcome { jobs: range, refusal });
+        }
+        Ok(controlled)
     }
 
-    fn why_none(&self, number: u32, indices: Option<&Indices>) -> Result<&'static str> {
-        let is_asked = |id: JobId| indices.is_none_or(|indices| indices.contains(id.index()));
-        let has_been =
-            self.store.records.submission(number, 0)?.is_some_and(|submitted| submitted.jobs_from(0).any(is_asked));
-        Ok(if has_been { "Job has already finished" } else { "No matching job found" })
+    fn jobs_in(&self, range: &JobRange, filter: &Filter) -> Vec<JobId> {
+        let mut ids = self.table.unfinished_of(range.number, range.indices.as_ref());
+        ids.retain(|&id| filter.takes_element(id.index(), self.table.job(id)));
+        ids
+    }
+
+    /// An array is answered for as a whole: it has gone well if it has for any of its elements.
+    fn act_on_range(&mut self, caller: &Caller, range: &JobRange, filter: &Filter, action: Action) -> Result<Outcome> {
+        let mut outcome = None;
+        for id in self.jobs_in(range, filter) {
+            let of_job = self.act(caller, id, action)?;
+            if outcome.is_none() || of_job.is_ok() {
+                outcome = Some(of_job);
+            }
+        }
+        match outcome {
+            Some(outcome) => Ok(outcome),
+            None => Ok(Err(self.why_none(range)?)),
+        }
+    }
+
+    fn why_none(&self, range: &JobRange) -> Result<Refusal> {
+        let submitted = self.store.records.submission(range.number)?;
+        let exists = submitted.is_some_and(|found| found.jobs_from(0).any(|id| range.contains(id.index())));
+        let has_finished = exists && self.table.unfinished_of(range.number, range.indices.as_ref()).is_empty();
+        Ok(if has_finished { NotAllowed::Finished.into() } else { Refusal::NoMatch })
     }
 
     fn act(&mut self, caller: &Caller, id: JobId, action: Action) -> Result<Outcome> {
-        let (running, by, now) = (self.book.run_of(id), caller.user.clone(), cli::now_millis());
-        let is_administrators = self.book.job(id).and_then(|job| job.stopped_by()).is_some_and(|stopper| stopper != by);
-        let (event, order, cause) = match (action, running.as_ref().map(|(run, _)| *run)) {
-            (Action::Stop, run) => (Some(Event::Stopped(by)), run.map(|run| Order::Suspend(run, true)), None),
-            (Action::Resume, _) if is_administrators && !caller.is_administrator => {
-                return Ok(Err("Job was suspended by an administrator"));
+        match action {
+            Action::Stop => self.stop(caller, id),
+            Action::Resume => self.resume(caller, id),
+            Action::Signal { signal } => self.signal(caller, id, signal),
+            Action::Kill { marks_done, removes: true, .. } => {
+                self.kill(id, Kill { by: caller.user.clone(), marks_done, grace: Grace::None }, Some(Cause::Removed))
             }
-            (Action::Resume, run) => (Some(Event::Resumed(by)), run.map(|run| Order::Suspend(run, false)), None),
-            (Action::Signal(_), Some(_)) if running.as_ref().is_some_and(|(_, host)| !self.agents.is_linked(host)) => {
-                return Ok(Err("Job's host cannot be reached"));
-            }
-            (Action::Signal(signal), Some(run)) => (None, Some(Order::Signal(run, signal)), None),
-            (Action::Signal(libc::SIGINT | libc::SIGTERM), None) => {
-                return self.act(caller, id, Action::KILL);
-            }
-            (Action::Signal(_), None) => return Ok(Err("Job has not started yet")),
-            (Action::Kill { marks_done, is_immediate, removes }, run) => {
-                let cause = if run.is_none() { Some(Cause::Killed) } else { removes.then_some(Cause::Removed) };
-                let is_immediate = is_immediate || removes;
-                (
-                    Some(Event::Killed(Kill { by, marks_done, is_immediate })),
-                    run.map(|run| Order::Terminate(run, is_immediate)),
-                    cause,
-                )
-            }
-        };
-        for event in event.into_iter().chain(cause.map(|cause| Event::Ended(Ending::because(cause)))) {
-            if let refused @ Err(_) = self.book.record(id, now, event)? {
-                return Ok(refused);
+            Action::Kill { marks_done, grace, .. } => {
+                self.kill(id, Kill { by: caller.user.clone(), marks_done, grace }, None)
             }
         }
-        running.zip(order).into_iter().for_each(|((_, host), order)| self.agents.order(host, order));
+    }
+
+    fn record_now(&mut self, id: JobId, event: Event) -> Result<Outcome> {
+        Ok(self.table.record(id, cli::now_millis(), event)?.map_err(Refusal::from))
+    }
+
+    fn stop(&mut self, caller: &Caller, id: JobId) -> Result<Outcome> {
+        let is_owner = self.table.owner_of(id.number()) == Some(&caller.user);
+        let cause = if is_owner { Suspension::Owner } else { Suspension::Administrator };
+        let outcome = self.record_now(id, Event::Suspended { cause, by: Some(caller.user.clone()) })?;
+        if let Some(running) = self.table.running_attempt(id).filter(|_| outcome.is_ok()) {
+            self.agents.command(running.host, AgentCommand::Suspend { attempt: running.id });
+        }
+        Ok(outcome)
+    }
+
+    /// Lifts every cause of suspension, or none if the caller may not lift them all.
+    fn resume(&mut self, caller: &Caller, id: JobId) -> Result<Outcome> {
+        let is_held = self.table.state_of(id) == Some(jobs::State::Held);
+        let causes = self.table.job(id).unwrap_or(&Job::new(is_held)).suspensions().to_vec();
+        if causes.is_empty() {
+            return Ok(Err(NotAllowed::NotSuspended.into()));
+        }
+        if !caller.is_administrator && causes.contains(&Suspension::StoreRestored) {
+            return Ok(Err(Refusal::HeldAfterRestore));
+        }
+        if !caller.is_administrator && causes.contains(&Suspension::Administrator) {
+            return Ok(Err(Refusal::SuspendedByAdministrator));
+        }
+        // Letting jobs go after a restore must not undo their owners' own holds.
+        let lifted = if causes.contains(&Suspension::StoreRestored) { vec![Suspension::StoreRestored] } else { causes };
+        for cause in lifted {
+            self.table.apply(id, cli::now_millis(), Event::Resumed { cause, by: caller.user.clone() })?;
+        }
+        if let Some(running) = self.table.running_attempt(id) {
+            self.agents.command(running.host, AgentCommand::Resume { attempt: running.id });
+        }
         Ok(Ok(()))
     }
 
-    pub fn gate(&mut self, names: &NameList, is_open: bool) -> Result<Result<Vec<Text>, String>> {
-        let hosts = match self.book.planner.hosts_named(names) {
-            Ok(hosts) => hosts.iter().map(|host| self.book.planner.snapshot().name(host)).collect_vec(),
+    fn signal(&mut self, caller: &Caller, id: JobId, signal: i32) -> Result<Outcome> {
+        match self.table.running_attempt(id) {
+            Some(running) if self.agents.get(&running.host).is_none() => Ok(Err(Refusal::Unreachable)),
+            Some(running) => {
+                self.agents.command(running.host, AgentCommand::Signal { attempt: running.id, signal });
+                Ok(Ok(()))
+            }
+            None if [libc::SIGINT, libc::SIGTERM].contains(&signal) => self.act(caller, id, Action::KILL),
+            None => Ok(Err(NotAllowed::NotDispatched.into())),
+        }
+    }
+
+    /// With `ends_now`, a running job ends for that cause without waiting for its host.
+    fn kill(&mut self, id: JobId, kill: Kill, ends_now: Option<Cause>) -> Result<Outcome> {
+        let grace = kill.grace;
+        if let Err(refusal) = self.record_now(id, Event::Killed(kill))? {
+            return Ok(Err(refusal));
+        }
+        let cause = match self.table.running_attempt(id) {
+            Some(running) => {
+                self.agents.command(running.host, AgentCommand::Terminate { attempt: running.id, grace });
+                ends_now
+            }
+            None => Some(Cause::Killed),
+        };
+        match cause {
+            Some(cause) => self.record_now(id, Event::Ended(Ending::because(cause))),
+            None => Ok(Ok(())),
+        }
+    }
+
+    /// Opens or closes the hosts of a list, and gives their names. The outer error is the store's.
+    pub fn change_hosts(
+        &mut self,
+        names: &NameList,
+        change: fn(&mut Self, &HostName) -> Result<()>,
+    ) -> Result<Result<Vec<Text>, String>> {
+        let planner = &self.table.planner;
+        let hosts = match planner.hosts_named(names) {
+            Ok(hosts) => hosts.iter().map(|host| planner.snapshot().name(host).clone()).collect_vec(),
             Err(refusal) => return Ok(Err(refusal.to_string())),
         };
-        for &host in &hosts {
-            self.store.set_host_open(host.folded(), is_open)?;
-            _ = if is_open { self.agents.closed.remove(host) } else { self.agents.closed.insert(host.clone()) };
+        for host in &hosts {
+            change(self, host)?;
         }
         self.agents.has_changed = true;
-        Ok(Ok(hosts.into_iter().map(|host| host.as_str().into()).collect()))
+        Ok(Ok(hosts.iter().map(|host| host.as_str().into()).collect()))
+    }
+
+    pub fn open_host(&mut self, host: &HostName) -> Result<()> {
+        self.agents.closed.remove(host);
+        self.failures.forgive(host);
+        Ok(self.store.open_host(host.folded())?)
+    }
+
+    pub fn close_host(&mut self, host: &HostName) -> Result<()> {
+        self.agents.closed.insert(host.clone());
+        Ok(self.store.close_host(host.folded())?)
     }
 }

@@ -5,12 +5,19 @@
 //! which is then read from the store again: there is one way to recover, and every start uses it.
 
 mod agents;
-mod book;
+mod attempts;
+mod callers;
+mod configuration;
 mod control;
-mod door;
+mod epoch;
+mod failures;
+mod job_table;
 mod perfmon;
 mod publish;
+mod queries;
+mod reconcile;
 mod round;
+mod server;
 mod slots;
 mod submit;
 
@@ -32,8 +39,9 @@ use tokio::{
 };
 
 use self::{
-    door::{Door, Message},
+    configuration::Configuration,
     round::Scheduler,
+    server::{Message, Server},
 };
 
 /// The most messages in one round.
@@ -54,12 +62,12 @@ pub fn run(cluster: Cluster) -> Result<()> {
     );
 
     let (messages, inbox) = mpsc::unbounded_channel();
-    let door = Arc::new(Door::new(cluster.names.clone(), settings, folder, files / 4, messages));
+    let server = Arc::new(Server::new(cluster.names.clone(), settings, folder, files / 4, messages));
     let runtime = tokio::runtime::Builder::new_current_thread().max_blocking_threads(8).enable_all().build()?;
     let outcome = runtime.block_on(async {
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         tokio::select! {
-            outcome = serve(cluster, store, door, inbox) => outcome,
+            outcome = serve(cluster, store, server, inbox) => outcome,
             _ = interrupt.recv() => Ok(()),
             _ = terminate.recv() => Ok(()),
         }
@@ -71,37 +79,61 @@ pub fn run(cluster: Cluster) -> Result<()> {
 async fn serve(
     cluster: Cluster,
     store: Rc<Store>,
-    door: Arc<Door>,
+    server: Arc<Server>,
     mut inbox: mpsc::UnboundedReceiver<Message>,
 ) -> Result<()> {
     await_tables(&cluster).await?;
-    let (mut scheduler, serving) = (Scheduler::load(&cluster, &store, &door)?, door.clone());
+    let mut reader = Reader::open(&cluster.names)?;
+    let mut scheduler = Scheduler::load(Configuration::read(&cluster, &mut reader)?, reader, &store, &server)?;
     let runtime = tokio::runtime::Handle::current();
     let mut socket =
-        Socket::open(&cluster.names, cli::SCHEDULER_SOCKET, runtime, move |listener| serving.clone().serve(listener))?;
+        Socket::open(&cluster.names, cli::SCHEDULER_SOCKET, runtime, move |listener| server.clone().serve(listener))?;
     tracing::info!("scheduling cluster {}", cluster.names.cluster());
     let mut messages = Vec::new();
     loop {
         let is_quiet = timeout_at(scheduler.next_due().into(), inbox.recv_many(&mut messages, ROUND)).await.is_err();
-        is_quiet.then(|| socket.restore());
+        if is_quiet {
+            socket.restore();
+        }
         if let Err(error) = scheduler.round(messages.drain(..)) {
-            let (mut reason, totals) = (scheduler.give_up(&error), scheduler.totals);
-            drop(scheduler);
-            tracing::error!("{reason}");
-            scheduler = loop {
-                let again = Instant::now() + Duration::from_secs(1);
-                while let Ok(Some(message)) = timeout_at(again.into(), inbox.recv()).await {
-                    message.refuse(&reason);
-                }
-                match store.start_over().map_err(Into::into).and_then(|()| Scheduler::load(&cluster, &store, &door)) {
-                    Ok(loaded) => break loaded,
-                    Err(error) => reason = round::halt_reason(&error),
-                }
-            };
-            scheduler.totals = totals;
-            tracing::info!("scheduling again");
+            scheduler = recover(scheduler, &error, &mut inbox).await;
         }
         tokio::task::yield_now().await;
+    }
+}
+
+/// Refuses every change until the store works again, and then reads everything from it.
+async fn recover(
+    mut failed: Scheduler,
+    error: &anyhow::Error,
+    inbox: &mut mpsc::UnboundedReceiver<Message>,
+) -> Scheduler {
+    let mut reason = failed.give_up(error);
+    tracing::error!("{reason}");
+    let cluster = failed.cluster.clone();
+    let store = failed.store.clone();
+    let server = failed.server.clone();
+    let rules = failed.table.rules.clone();
+    let totals = failed.totals;
+    drop(failed);
+    let load = || -> Result<Scheduler> {
+        store.start_over()?;
+        let mut reader = Reader::open(&cluster.names)?;
+        Scheduler::load(Configuration::read_or_keep(&cluster, rules.policy(), &mut reader)?, reader, &store, &server)
+    };
+    loop {
+        let next_try = Instant::now() + Duration::from_secs(1);
+        while let Ok(Some(message)) = timeout_at(next_try.into(), inbox.recv()).await {
+            message.refuse(&reason);
+        }
+        match load() {
+            Ok(mut scheduler) => {
+                scheduler.totals = totals;
+                tracing::info!("scheduling again");
+                return scheduler;
+            }
+            Err(error) => reason = round::halt_reason(&error),
+        }
     }
 }
 

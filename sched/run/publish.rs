@@ -12,7 +12,7 @@ use nix::sys::resource::{Resource, getrlimit};
 use planner::Timings;
 use shm::Namespace;
 
-use super::{book::Book, door::Replier, perfmon::Perfmon};
+use super::{failures::Failures, job_table::JobTable, perfmon::Perfmon, server::Replier};
 use crate::cycle_stats::{milliseconds, pattern_text};
 
 /// One of the segments. It is written when someone asks, and otherwise so seldom that it takes a fiftieth of the time.
@@ -93,18 +93,21 @@ impl Publisher {
         self.whole.1.matching + self.whole.1.commit
     }
 
-    pub fn publish(&mut self, book: &Book, totals: Totals) {
+    pub fn publish(&mut self, table: &JobTable, failures: &Failures, totals: Totals) {
         let Publisher { board, cycle, started, perfmon, whole } = self;
         board.publish(|| {
-            let board = board_of(book, *started, totals);
+            let board = board_of(table, failures, *started, totals);
             Board { metrics: perfmon.metrics(&board), ..board }
         });
-        cycle.publish(|| cycle_of(book, *whole));
+        cycle.publish(|| cycle_of(table, *whole));
     }
 }
 
-fn board_of(book: &Book, started: Millis, totals: Totals) -> Board {
-    let (planner, policy, census) = (&book.planner, book.rules.policy(), book.census());
+fn board_of(table: &JobTable, failures: &Failures, started: Millis, totals: Totals) -> Board {
+    let planner = &table.planner;
+    let policy = table.rules.policy();
+    let counts = table.counts();
+    let bars = failures.bars(Instant::now());
     let (snapshot, minute) = (planner.snapshot(), cli::minute_of_week());
     let kept = planner.kept_slots();
     let kept_on = kept.iter().map(|&(_, _, host, slots)| (host, u64::from(slots))).into_grouping_map().sum();
@@ -122,7 +125,7 @@ fn board_of(book: &Book, started: Millis, totals: Totals) -> Board {
             None if host.used >= host.slots => HostStatus::Full,
             None => HostStatus::Ok,
         };
-        let suspended = census.suspended_on.get(name.as_str()).copied().unwrap_or(0);
+        let suspended = counts.suspended_on.get(name.as_str()).copied().unwrap_or(0);
         let taken = board::Counts {
             pending: kept_on.get(&index).copied().unwrap_or(0),
             running: u64::from(host.used).saturating_sub(suspended),
@@ -136,15 +139,17 @@ fn board_of(book: &Book, started: Millis, totals: Totals) -> Board {
             slots_per_user: host.slots_per_user,
             taken,
             reserved,
+            available_memory: host.available_memory,
+            bars: bars.get(name).cloned().unwrap_or_default(),
         })
     };
     let queue = |(name, queue): (&Text, &Result<model::policy::Queue, String>)| board::Queue {
         name: name.clone(),
         priority: queue.as_ref().map_or(0, |queue| queue.priority),
         fault: queue.as_ref().err().cloned(),
-        is_active: queue.iter().flat_map(|queue| &queue.gate.windows).all(|windows| windows.are_open(minute)),
+        is_active: queue.iter().all(|queue| queue.gate.is_open_at(minute)),
         settings: queue.as_ref().map(|queue| queue.settings.clone()).unwrap_or_default(),
-        slots: census.slots_by_queue.get(name).copied().unwrap_or_default(),
+        slots: counts.slots_by_queue.get(name).copied().unwrap_or_default(),
         kept: kept.iter().filter(|(_, queue, ..)| *queue == name).map(|(.., slots)| u64::from(*slots)).sum(),
     };
     Board {
@@ -152,13 +157,11 @@ fn board_of(book: &Book, started: Millis, totals: Totals) -> Board {
         hosts: snapshot.hosts().filter_map(host).collect(),
         queues: policy.queues.iter().map(queue).sorted_by_key(|queue| std::cmp::Reverse(queue.priority)).collect(),
         parameters: formats::config::parameters_of(policy),
-        jobs: census.jobs,
-        users: census.users,
+        jobs: counts.jobs,
+        users: counts.users,
         user_groups: policy.user_groups.len(),
-        files: [
-            procfs::process::Process::myself().and_then(|own| own.fd_count()).unwrap_or(0) as u64,
-            getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(most, _)| most),
-        ],
+        open_files: procfs::process::Process::myself().and_then(|own| own.fd_count()).unwrap_or(0) as u64,
+        max_open_files: getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(most, _)| most),
         metrics: Vec::new(),
         buckets: planner.buckets().filter(|&bucket| planner.waiting_in(bucket) > 0).count(),
         criteria: planner.matches().map_or(0, |matches| matches.distinct()[0]),
@@ -167,12 +170,12 @@ fn board_of(book: &Book, started: Millis, totals: Totals) -> Board {
     }
 }
 
-fn cycle_of(book: &Book, (at, timings, started): (Millis, Timings, usize)) -> Cycle {
-    let matches = book.planner.matches();
+fn cycle_of(table: &JobTable, (at, timings, started): (Millis, Timings, usize)) -> Cycle {
+    let matches = table.planner.matches();
     let phases = matches.into_iter().flat_map(|matches| Phase::ALL.map(|(phase, name)| (name, matches.time(phase))));
     let patterns = matches.into_iter().flat_map(|matches| matches.patterns());
     Cycle {
-        hosts: book.planner.snapshot().host_count(),
+        hosts: table.planner.snapshot().host_count(),
         milliseconds: milliseconds(timings.matching + timings.commit),
         phases: phases
             .chain([("commit", timings.commit)])
@@ -181,7 +184,7 @@ fn cycle_of(book: &Book, (at, timings, started): (Millis, Timings, usize)) -> Cy
         patterns: patterns
             .map(|used| board::Pattern { pattern: pattern_text(&used), hosts: used.hosts, uses: used.uses })
             .collect(),
-        buckets: book.buckets(),
+        buckets: table.buckets(),
         at,
         started,
     }

@@ -3,14 +3,15 @@
 use anyhow::Result;
 use itertools::Itertools;
 use jobs::{
-    Payload, Spec, State, Submitted,
+    HostKind, Payload, Spec, State, Submitted,
     dependency::{Dependency, Named},
     protocol::{Batch, Filter, Receipt},
 };
-use model::Text;
+use model::{JobId, Text};
 use resreq::Submitter;
+use store::Viewer;
 
-use super::{door::Caller, round::Scheduler};
+use super::{callers::Caller, round::Scheduler};
 
 /// The kernel's limit on one argument, less a margin.
 const LONGEST_COMMAND: usize = 120_000;
@@ -66,14 +67,16 @@ impl Scheduler {
         {
             return Ok(vec![Err(format!("a script and environment have at most {} MB", LARGEST_PAYLOAD >> 20))]);
         }
-        let snapshot = self.book.planner.snapshot();
+        let snapshot = self.table.planner.snapshot();
         let master = || snapshot.schema().about.master.clone().or_else(|| Some(cli::this_host().ok()?.as_str().into()));
         let host = caller.host.clone().or_else(master).unwrap_or_default();
         let submitter = snapshot.roster.find(&host).map(|host| Submitter::at(snapshot, host));
         let common = Submitted {
-            batch: self.book.last_number.saturating_add(1),
+            batch: self.table.last_number.saturating_add(1),
             at: cli::now_millis(),
-            host_kinds: submitter.map_or([None, None], |submitter| [submitter.host_type, submitter.model]),
+            host_kind: submitter
+                .map(|Submitter { host_type, model }| HostKind { host_type, model })
+                .unwrap_or_default(),
             script_summary: payload.script.as_deref().map(summary),
             may_be_root: caller.may_be_root,
             host,
@@ -84,56 +87,62 @@ impl Scheduler {
         for mut spec in specs {
             spec.request.user.clone_from(&caller.user);
             receipts.push(match check(&spec).and_then(|()| self.dependency_of(&spec)) {
-                Ok(dependency) => {
-                    self.book.accept(Submitted { spec, dependency, ..common.clone() }, &mut self.totals.submitted)?
-                }
+                Ok(dependency) => self.table.accept(Submitted { spec, dependency, ..common.clone() })?,
                 Err(fault) => Err(fault),
             });
         }
         if receipts.iter().any(Result::is_ok) {
-            self.store.add_batch(common.batch, (&caller.user, token), &receipts, &payload)?;
+            self.store.add_batch(common.batch, &caller.user, token, &receipts, &payload)?;
         }
         Ok(receipts)
     }
 
-    /// A name stands for all the user's unfinished jobs of that name, or else the latest. A pattern stands for all.
     fn dependency_of(&self, spec: &Spec) -> Result<Option<Dependency>, String> {
-        let records = &self.store.records;
-        let find = |named: &Named, index: Option<u32>| -> Result<_, store::Error> {
-            let numbers = match named {
-                Named::Number(number) => vec![*number],
-                Named::Name(name) => {
-                    let (user, states) = (Some(spec.request.user.clone()), State::ALL.into());
-                    let all = records.numbers(
-                        &Filter { user, name: Some((name.clone(), None)), states, ..Filter::default() },
-                        self.door.horizon(),
-                    )?;
-                    let is_meant = |number: &u32| name.contains('*') || self.book.owner_of(*number).is_some();
-                    Some(all.iter().copied().filter(is_meant).collect_vec())
-                        .filter(|meant| !meant.is_empty())
-                        .unwrap_or(Vec::from_iter(all.last().copied()))
+        let Some(text) = &spec.dependency else { return Ok(None) };
+        let find = |named: &Named, index: Option<u32>| {
+            let found = self.submissions_named(named, index, &spec.request.user).map_err(|error| error.to_string())?;
+            match named {
+                _ if !found.is_empty() => Ok(found),
+                Named::Number(number) => {
+                    Err(format!("{}: No matching job found", JobId::new(*number, index.unwrap_or(0))))
                 }
-            };
-            let has_element = |found: &Submitted| {
-                index.is_none_or(|index| found.spec.array.as_ref().is_some_and(|array| array.indices.contains(index)))
-            };
-            let found = numbers.into_iter().map(|number| records.submission(number, 0)).flatten_ok();
-            found.filter_ok(has_element).map_ok(|found| found.number).collect::<Result<Vec<_>, _>>()
-        };
-        let find = |named: &Named, index| match (find(named, index).map_err(|error| error.to_string())?, named) {
-            (found, _) if !found.is_empty() => Ok(found),
-            (_, Named::Number(number)) => {
-                Err(format!("{}: No matching job found", model::JobId::new(*number, index.unwrap_or(0))))
+                Named::Name(name) => Err(format!("{name:.80}: No matching job found")),
             }
-            (_, Named::Name(name)) => Err(format!("{name:.80}: No matching job found")),
         };
-        let read =
-            |text: &String| Dependency::read(text, find).map_err(|fault| format!("Dependency condition: {fault}"));
-        spec.dependency.as_ref().map(read).transpose()
+        Dependency::read(text, find).map(Some).map_err(|fault| format!("Dependency condition: {fault}"))
+    }
+
+    /// A name stands for all the user's jobs of that name that `bjobs -a` shows, or under `JOB_DEP_LAST_SUB` the latest.
+    fn submissions_named(&self, named: &Named, index: Option<u32>, user: &Text) -> Result<Vec<u32>, store::Error> {
+        let records = &self.store.records;
+        let candidates = match named {
+            Named::Number(number) => vec![*number],
+            Named::Name(name) => {
+                let filter = Filter {
+                    user: Some(user.clone()),
+                    name: Some(name.clone()),
+                    states: State::ALL.into(),
+                    ..Filter::default()
+                };
+                records.numbers(&filter, &Viewer::User(user.clone()), self.server.horizon())?
+            }
+        };
+        let mut found = Vec::new();
+        for number in candidates.into_iter().rev() {
+            let Some(submitted) = records.submission(number)? else { continue };
+            let has_element = |index| submitted.spec.array.as_ref().is_some_and(|array| array.indices.contains(index));
+            if index.is_none_or(has_element) {
+                found.push(number);
+                if self.table.rules.policy().depends_on_latest_only {
+                    break;
+                }
+            }
+        }
+        Ok(found)
     }
 
     pub fn payload(&self, caller: &Caller, number: u32) -> Result<Result<Payload, &'static str>> {
-        let Some(submitted) = self.store.records.submission(number, 0)? else {
+        let Some(submitted) = self.store.records.submission(number)? else {
             return Ok(Err("No matching job found"));
         };
         Ok(match caller.may_touch(submitted.user()) {

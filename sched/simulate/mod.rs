@@ -85,8 +85,8 @@ impl Arguments {
         let tables = cluster
             .snapshot()
             .context("the machine is that of --processors, an SWF header's MaxProcs, or a cluster's tables")?;
-        let (rules, ignored) = cluster.rules(Some(&tables))?;
-        cli::warnings_about(&rules, &ignored).iter().for_each(cli::warn);
+        let (rules, warnings) = cluster.rules(Some(&tables))?;
+        warnings.iter().for_each(cli::warn);
         Ok(Machine::of_site(&tables, rules))
     }
 

@@ -32,7 +32,7 @@ fn the_files_give_hosts_their_resources_pools_and_thresholds() {
     site.enroll("full");
     site.enroll("h[1-3]");
     let _agents = ["m", "h1", "h3", "full"].map(|host| site.start(host));
-    site.await_log("m", "not honoured: LSF_LOGDIR, PRODUCTS");
+    site.await_log("m", "not needed here: LSF_LOGDIR, PRODUCTS");
     site.await_matching("fs && rack == r1 && cpuf == 4 && slots == 7 && seats == 4 && type == LINUX64", "m");
     site.await_matching("bigmem && seats == 4", "h1");
     site.await_matching("rack == r9 && seats == 2", "h3");
@@ -61,7 +61,7 @@ fn ckconfig_gives_the_file_the_line_and_the_cause() {
         (
             "lsf.cluster.farm",
             "(fs rack",
-            "(fz rack",
+            "(!fz rack",
             "lsf.cluster.farm:9: lsf.shared declares no resource called `fz`; did you mean `fs`?",
         ),
         ("lsf.cluster.farm", "desk ", "H2 ", "lsf.cluster.farm:12: host `H2` is listed twice"),
@@ -120,7 +120,7 @@ fn readers_see_one_configuration_or_the_other_and_a_bad_file_changes_nothing() {
             );
         }
     });
-    site.write("conf/lsf.cluster.farm", cluster("nope"));
+    site.write("conf/lsf.cluster.farm", cluster("!nope"));
     assert_eq!(site.run(&["loadstone", "lsadmin", "reconfig"]).code, Some(255));
     master.signal(Signal::SIGHUP);
     site.await_log("m", "the old configuration stays");

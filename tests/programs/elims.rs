@@ -7,7 +7,7 @@ fn a_three_line_script_gives_a_string_that_stays_believed_and_shows_its_age() {
     let site = Site::new("", "");
     site.elim("elim.health", "echo \"2 healthy ok\n mem 7 \"\nexec sleep 600");
     site.elim("eslim.rack", "echo 1 rack r$LSF_MASTER");
-    site.elim("elim.absent", "echo >> starts; exit $ELIM_ABORT_VALUE");
+    site.elim("elim.absent", "echo >> ../../starts; exit $ELIM_ABORT_VALUE");
     let master = site.start("m");
     eventually("the report is old", || {
         site.record("m").filter(|host| host["elim_age_seconds"]["elim.health"].as_f64() > Some(1.5))
@@ -40,7 +40,10 @@ fn an_elim_that_misbehaves_loses_only_its_own_values_and_is_restarted() {
             scope.spawn(move || {
                 let site = Site::new("LSF_ELIM_BLOCKTIME=0.3\nLSF_ELIM_RESTARTS=1", "");
                 site.elim("elim.good", "echo 2 healthy ok lic many; exec sleep 600");
-                site.elim("elim.bad", &format!("echo 1 scratch 5; until [ -e go ]; do sleep 0.05; done; {fault}"));
+                site.elim(
+                    "elim.bad",
+                    &format!("echo 1 scratch 5; until [ -e ../../go ]; do sleep 0.05; done; {fault}"),
+                );
                 let _master = site.start("m");
                 site.await_matching("scratch == 5 && healthy == ok", "m");
                 site.write("go", "");

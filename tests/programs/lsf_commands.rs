@@ -93,7 +93,7 @@ fn failures_have_lsfs_exit_statuses() {
         (&["lsload", "-R", "nosuch"], 246, "no resource is called"),
         (&["lshosts", "nobody"], 255, "no host called"),
         (&["lshosts", "-o", "nosuch"], 255, "not a valid field name"),
-        (&["lsinfo", "-z"], 255, "unexpected argument"),
+        (&["lsinfo", "-z"], 255, "the option -z is not supported"),
     ] {
         let ran = sandbox.run(&[&["loadstone"], words].concat());
         assert!(ran.code == Some(code) && ran.err.contains(cause), "{ran:#?}");

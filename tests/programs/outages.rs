@@ -19,14 +19,11 @@ trait Network {
 struct Namespaces(String);
 
 impl Namespaces {
-    fn ip(&self, words: &str) -> bool {
-        Command::new("ip")
-            .args(words.replace('@', &self.0).split(' '))
-            .output()
-            .is_ok_and(|output| output.status.success())
+    fn ip(&self, words: &str) -> Ran {
+        Ran::of(Command::new("ip").args(words.replace('@', &self.0).split(' ')))
     }
 
-    fn new(site: &Site) -> Option<Self> {
+    fn new(site: &Site) -> Self {
         let network = Namespaces(format!("{}-", site.cluster));
         let mut steps = ["netns add @m", "-n @m link add lan up type bridge", "-n @m addr add 10.0.0.1/24 dev lan"]
             .map(String::from)
@@ -41,7 +38,10 @@ impl Namespaces {
                 format!("-n @{host} link set wire up"),
             ]);
         }
-        steps.iter().all(|step| network.ip(step)).then_some(network)
+        for step in steps {
+            network.ip(&step).succeeded();
+        }
+        network
     }
 }
 
@@ -53,7 +53,7 @@ impl Network for Namespaces {
     }
 
     fn partition(&self, is_cut: bool) {
-        assert!(self.ip(if is_cut { "-n @m link set h1 nomaster" } else { "-n @m link set h1 master lan" }));
+        self.ip(if is_cut { "-n @m link set h1 nomaster" } else { "-n @m link set h1 master lan" }).succeeded();
     }
 }
 
@@ -98,22 +98,9 @@ impl Drop for Faked {
 }
 
 fn tell_the_story(site: &Site, network: &impl Network) {
-    let start = |host| {
-        // libfaketime steps an agent's wall clock when this file changes, and leaves the machine's alone.
-        let library = format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
-        let faking = [
-            ("LD_PRELOAD", &*library),
-            ("FAKETIME_TIMESTAMP_FILE", "clock"),
-            ("FAKETIME_NO_CACHE", "1"),
-            ("DONT_FAKE_MONOTONIC", "1"),
-        ];
-        let mut agent = network.agent(site, host);
-        agent.envs(faking.into_iter().filter(|_| Path::new(&library).exists()));
-        Faked(site.start_with(host, agent))
-    };
+    let start = |host| site.start_with(host, network.agent(site, host));
     let all_are_ok = || site.await_matching("status == ok", "h1 h2 h3 m");
     let age = |host| site.record(host).and_then(|record| record["age_seconds"].as_f64()).unwrap();
-    site.write("clock", "+0");
     let [first, _second, _third] = ["h1", "h2", "h3"].map(start);
     site.await_log("h2", "no link to the master");
     let mut master = start("m");
@@ -124,7 +111,7 @@ fn tell_the_story(site: &Site, network: &impl Network) {
     site.await_status("h1", "unavail");
     site.await_matching("mem > 0", "h2 h3 m");
     // What it sent meanwhile arrives late, and must not pass for news.
-    first.0.signal(Signal::SIGSTOP);
+    first.signal(Signal::SIGSTOP);
     let stopped = Instant::now();
     eventually("the backlog is old", || (stopped.elapsed().as_secs() >= 1).then_some(()));
     network.partition(false);
@@ -132,10 +119,10 @@ fn tell_the_story(site: &Site, network: &impl Network) {
         let silence = stopped.elapsed().as_secs_f64();
         assert!(age("h1") > silence - 0.3);
     }
-    first.0.signal(Signal::SIGCONT);
+    first.signal(Signal::SIGCONT);
     all_are_ok();
 
-    master.0.0.kill().unwrap();
+    master.0.kill().unwrap();
     site.await_matching("status == unavail", "h1 h2 h3 m");
     site.run_on("h2", &["shmtool", "explain", "mem > 0"]).failed_with("cannot reach the master");
     let _master = start("m");
@@ -148,16 +135,7 @@ fn tell_the_story(site: &Site, network: &impl Network) {
     eventually("tables and sockets are back", || {
         Some(site.run_on("h3", &["shmtool", "hosts", "-R", "fs", "--json"])).filter(|ran| ran.records().len() == 2)
     });
-
-    for step in ["-1y", "+1y"] {
-        site.write("clock", step);
-        let stepped = Instant::now();
-        eventually("all have reported since the step", || {
-            HOSTS.iter().all(|host| stepped.elapsed().as_secs_f64() > age(host) + 0.3).then_some(())
-        });
-        all_are_ok();
-    }
-    first.0.signal(Signal::SIGSTOP);
+    first.signal(Signal::SIGSTOP);
     site.await_status("h1", "unavail");
 }
 
@@ -168,10 +146,40 @@ fn the_cluster_rides_out_every_outage_on_loopback() {
 }
 
 #[test]
+#[ignore = "needs root, and network namespaces"]
 fn the_cluster_rides_out_every_outage_in_network_namespaces() {
     let site = site_on("10.0.0.1");
-    match Namespaces::new(&site) {
-        Some(network) => tell_the_story(&site, &network),
-        None => eprintln!("skipped: this needs `ip` and the right to make network namespaces"),
+    tell_the_story(&site, &Namespaces::new(&site));
+}
+
+#[test]
+#[ignore = "needs libfaketime"]
+fn a_step_of_the_wall_clock_changes_no_hosts_status() {
+    let library = format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
+    assert!(Path::new(&library).exists(), "{library} is missing");
+    let site = site_on("127.0.0.1");
+    site.write("clock", "+0");
+    let [_master, first, _second, _third] = HOSTS.map(|host| {
+        // libfaketime steps an agent's wall clock when the file `clock` changes, and leaves the machine's alone.
+        let mut agent = site.command(program("lim-agent"));
+        agent.envs([
+            ("LD_PRELOAD", &*library),
+            ("FAKETIME_TIMESTAMP_FILE", "clock"),
+            ("FAKETIME_NO_CACHE", "1"),
+            ("DONT_FAKE_MONOTONIC", "1"),
+        ]);
+        Faked(site.start_with(host, agent))
+    });
+    let age = |host| site.record(host).and_then(|record| record["age_seconds"].as_f64()).unwrap();
+    site.await_matching("status == ok", "h1 h2 h3 m");
+    for step in ["-1y", "+1y"] {
+        site.write("clock", step);
+        let stepped = Instant::now();
+        eventually("all have reported since the step", || {
+            HOSTS.iter().all(|host| stepped.elapsed().as_secs_f64() > age(host) + 0.3).then_some(())
+        });
+        site.await_matching("status == ok", "h1 h2 h3 m");
     }
+    first.0.signal(Signal::SIGSTOP);
+    site.await_status("h1", "unavail");
 }

@@ -83,6 +83,7 @@ fn an_agent_replaces_damaged_tables() {
 }
 
 #[test]
+#[ignore = "needs mount namespaces"]
 fn a_full_dev_shm_is_an_error_that_loses_nothing() {
     let sandbox = Sandbox::new();
     sandbox.write("small.csv", FARM);
@@ -91,9 +92,6 @@ fn a_full_dev_shm_is_an_error_that_loses_nothing() {
         let script = format!("mount -t tmpfs -o size=256k none /dev/shm && {script}");
         Ran::of(sandbox.command("unshare").args(["-rm", "sh", "-c", &script]).env("BIN", program("")))
     };
-    if in_small_shm("true").code != Some(0) {
-        return eprintln!("skipped: mount namespaces are not allowed here");
-    }
     let ran = in_small_shm(
         "$BIN/lim-agent import small.csv; $BIN/lim-agent import large.csv; echo $?; $BIN/shmtool check; ls /dev/shm | wc -l",
     );
@@ -104,10 +102,8 @@ fn a_full_dev_shm_is_an_error_that_loses_nothing() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn other_users_can_read_but_neither_forge_nor_block_tables() {
-    if !nix::unistd::geteuid().is_root() {
-        return eprintln!("skipped: only root can act as two users");
-    }
     let sandbox = Sandbox::new();
     fs::set_permissions(&sandbox.folder, Permissions::from_mode(0o755)).unwrap();
     sandbox.write("forged.csv", "host\nforged\n");

@@ -1,12 +1,13 @@
 //! What the scheduler shows.
 
-use model::Text;
+use model::{Text, is_default, policy::Setting};
 use serde::{Deserialize, Serialize};
 
 use crate::Posted;
 
 /// Slots, reservations and counts.
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Board {
     /// The scheduler's process.
     pub pid: u32,
@@ -30,8 +31,10 @@ pub struct Board {
     pub users: usize,
     /// The groups of lsb.users.
     pub user_groups: usize,
-    /// The scheduler's open files, and the most that it may have.
-    pub files: [u64; 2],
+    /// The scheduler's open files.
+    pub open_files: u64,
+    /// The most that it may have.
+    pub max_open_files: u64,
     /// Its rates and levels.
     pub metrics: Vec<Metric>,
 }
@@ -64,6 +67,7 @@ impl Posted for Board {
 
 /// Unfinished jobs, or their slots.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Counts {
     /// `PEND` and `PSUSP`.
     pub pending: u64,
@@ -82,11 +86,14 @@ impl Counts {
 
 /// Counters.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Totals {
     /// Jobs accepted.
     pub submitted: u64,
     /// Jobs started.
     pub dispatched: u64,
+    /// Dispatches whose command never ran.
+    pub not_started: u64,
     /// Jobs finished.
     pub completed: u64,
     /// Queries of jobs.
@@ -150,7 +157,28 @@ pub struct Host {
     /// The slots that jobs have, and as `pending` those that are kept for a job that waits.
     pub taken: Counts,
     /// What is reserved on it, or in a pool that it shares.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub reserved: Vec<(Text, f64)>,
+    /// The megabytes that another job could reserve there.
+    pub available_memory: Option<f64>,
+    /// The users whose jobs it does not get for now.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bars: Vec<Bar>,
+}
+
+/// A host gets none of a user's jobs, because they keep failing there.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Bar {
+    /// The user.
+    pub user: Text,
+    /// How many have failed in a row.
+    pub failures: u32,
+    /// How the one that brought the bar about failed.
+    pub last_failure: String,
+    /// When the host is tried again, in milliseconds since 1970.
+    pub until: i64,
+    /// Whether such jobs are known to do better on other hosts. Until then the bar only has them tried there.
+    pub is_confirmed: bool,
 }
 
 /// One queue.
@@ -165,7 +193,7 @@ pub struct Queue {
     /// Whether it is within its windows.
     pub is_active: bool,
     /// Its settings as lsb.queues gives them.
-    pub settings: Vec<(Text, String)>,
+    pub settings: Vec<Setting>,
     /// The slots of its jobs.
     pub slots: Counts,
     /// The free slots that are kept for its waiting jobs.
@@ -174,6 +202,7 @@ pub struct Queue {
 
 /// The last cycle that tried every bucket.
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Cycle {
     /// When it ran, in milliseconds since 1970.
     pub at: i64,

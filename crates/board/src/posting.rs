@@ -7,7 +7,7 @@ use shm::{Draft, FileId, Namespace, Segment, WritableSegment};
 
 /// The words of a segment: this number, which holds the layout's version; whether the value is out of date; its bytes;
 /// and then the value as MessagePack.
-const MAGIC: u64 = u64::from_le_bytes(*b"LDBOARD1");
+const MAGIC: u64 = u64::from_le_bytes(*b"LDBOARD2");
 const IS_BEHIND: usize = 1;
 const HEADER: usize = 3;
 
@@ -49,7 +49,7 @@ impl<T: Posted> Posting<T> {
 
     /// Replaces the value.
     pub fn publish(&mut self, value: &T) -> Result<(), Error> {
-        let mut bytes = rmp_serde::to_vec(value).expect("it is plain data");
+        let mut bytes = rmp_serde::to_vec_named(value).expect("it is plain data");
         let header = [MAGIC, 0, bytes.len() as u64];
         bytes.resize(bytes.len().next_multiple_of(8), 0);
         let (draft, segment) = Draft::create(&self.names, self.id, T::ROLE, HEADER + bytes.len() / 8)?;

@@ -1,15 +1,19 @@
 //! A cluster's rules for batch work, and pending reasons as commands show them.
 
+use std::sync::Arc;
+
 use anyhow::{Error, Result};
 use formats::config::Batch;
 use model::{
-    Snapshot,
-    reason::{Pending, PendingReason},
+    Schema, Snapshot,
+    policy::Policy,
+    reason::{Among, Pending, PendingReason},
 };
 use planner::{Ledger, Now, Rules};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{Cluster, plural, printable};
+use crate::{Cluster, plural, printable, unix_groups::SystemGroups};
 
 /// A line on standard error that does not stop the command.
 pub fn warn(text: impl std::fmt::Display) {
@@ -22,12 +26,21 @@ pub fn now() -> Now {
     Now { seconds: crate::now_millis().max(0) as u64 / 1000, minute_of_week: crate::minute_of_week() }
 }
 
+/// The scheduler's answer to a request for its ledger.
+#[derive(Serialize, Deserialize)]
+pub struct SchedulerState {
+    /// The policy in force.
+    pub policy: Policy,
+    /// What its running jobs hold.
+    pub ledger: Ledger,
+}
+
 /// What a job would meet, beyond what the tables show.
 pub struct Standing {
     /// The scheduler's if one runs, and otherwise those of the files.
     pub rules: Rules,
-    /// The files' settings that are not honoured.
-    pub ignored: Vec<String>,
+    /// What an administrator should know of them.
+    pub warnings: Vec<String>,
     /// What the scheduler's running jobs hold.
     pub ledger: Option<Ledger>,
 }
@@ -35,24 +48,39 @@ pub struct Standing {
 impl Cluster {
     /// Asks the scheduler, and warns if a cluster that could run jobs has none.
     pub fn standing(&self, snapshot: &Snapshot) -> Result<Standing> {
-        if let Some((policy, ledger)) = self.ledger()? {
-            let rules = Rules::new(policy, Some(snapshot.roster.schema.clone()), self.units).map_err(Error::msg)?;
-            return Ok(Standing { rules, ignored: Vec::new(), ledger: Some(ledger) });
+        if let Some(SchedulerState { policy, ledger }) = self.scheduler_state()? {
+            let rules = self.rules_of(policy, Some(snapshot.roster.schema.clone()))?;
+            return Ok(Standing { warnings: broken_queue_warnings(&rules), rules, ledger: Some(ledger) });
         }
         if self.names.list()?.iter().any(shm::Entry::is_about_jobs) {
             warn("no scheduler runs, so this is from the tables and files alone, as if no job ran");
         }
-        self.rules(Some(snapshot)).map(|(rules, ignored)| Standing { rules, ignored, ledger: None })
+        self.rules(Some(snapshot)).map(|(rules, warnings)| Standing { rules, warnings, ledger: None })
     }
 
-    /// Reads the lsb.* files, and returns the settings that are not honoured too. With no tables, only the names that
+    /// Reads the lsb.* files, and gives the warnings about them too. With no tables, only the names that
     /// the configuration declares are known, and those in requirements are not checked.
     pub fn rules(&self, snapshot: Option<&Snapshot>) -> Result<(Rules, Vec<String>)> {
         let (schema, declared) = (snapshot.map(|snapshot| snapshot.roster.schema.clone()), self.declared());
-        let Batch { policy, ignored } =
+        let Batch { policy, mut warnings } =
             Batch::read(&self.site.clone().unwrap_or_default(), schema.as_deref().unwrap_or(&declared))?;
-        Ok((Rules::new(policy, schema, self.units).map_err(Error::msg)?, ignored))
+        let rules = self.rules_of(policy, schema)?;
+        warnings.extend(broken_queue_warnings(&rules));
+        Ok((rules, warnings))
     }
+
+    /// A policy with its requirements read, and with this host's view of the UNIX groups that it names.
+    pub fn rules_of(&self, policy: Policy, schema: Option<Arc<Schema>>) -> Result<Rules> {
+        let mut rules = Rules::new(policy, schema, self.units).map_err(Error::msg)?;
+        if !rules.policy().unix_groups.is_empty() {
+            rules.unix_groups = Some(Arc::new(SystemGroups::new(&rules.policy().unix_groups)));
+        }
+        Ok(rules)
+    }
+}
+
+fn broken_queue_warnings(rules: &Rules) -> Vec<String> {
+    rules.broken_queues().into_iter().map(|(name, fault)| format!("queue `{name}` takes no job: {fault}")).collect()
 }
 
 /// Each reason as a JSON object.
@@ -68,8 +96,9 @@ pub fn pending_json(pending: &Pending) -> serde_json::Value {
 /// A line for each reason.
 pub fn reason_lines(pending: &Pending) -> impl Iterator<Item = String> {
     let line = |PendingReason { reason, hosts, shortfall, is_lasting }: &PendingReason| {
-        let is_repeated =
-            !is_lasting && pending.reasons.iter().any(|other| other.is_lasting && other.reason == *reason);
+        let is_repeated = !is_lasting
+            && pending.reasons.iter().any(|other| other.is_lasting && other.reason == *reason)
+            && shortfall.as_ref().is_none_or(|shortfall| shortfall.among != Among::FullHosts);
         let amounts = shortfall.as_ref().map(|shortfall| format!(" ({shortfall})")).unwrap_or_default();
         format!("{reason}: {}{}{amounts}", plural(*hosts, "host"), if is_repeated { " more, for now" } else { "" })
     };
@@ -82,12 +111,6 @@ pub fn reason_lines(pending: &Pending) -> impl Iterator<Item = String> {
 pub fn pending_lines(pending: &Pending) -> impl Iterator<Item = String> {
     let verdict = if pending.can_never_run { "can never run here" } else { "pending" };
     [verdict.into()].into_iter().chain(reason_lines(pending).map(|line| format!("  {line}")))
-}
-
-/// What an administrator should know of the lsb.* files.
-pub fn warnings_about(rules: &Rules, ignored: &[String]) -> Vec<String> {
-    let broken = rules.broken_queues().into_iter().map(|(name, fault)| format!("queue `{name}` takes no job: {fault}"));
-    (!ignored.is_empty()).then(|| format!("not honoured: {}", ignored.join(", "))).into_iter().chain(broken).collect()
 }
 
 /// A refusal as an error, which points at the place if the fault is in a requirement.

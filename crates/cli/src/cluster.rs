@@ -63,6 +63,12 @@ impl Cluster {
             .context("set LSF_ENVDIR to the folder of lsf.conf, or make a cluster with `loadstone up DIR`")
     }
 
+    /// A setting for commands: from their environment, or else from lsf.conf.
+    pub fn setting(&self, key: &str) -> Option<String> {
+        let own = std::env::var(key).ok().filter(|value| !value.is_empty());
+        own.or_else(|| self.site.as_ref()?.conf.get(key).map(String::from))
+    }
+
     /// The sockets of this role on which an agent listens.
     pub fn sockets(&self, role: &str) -> Result<Vec<PathBuf>> {
         Ok(self

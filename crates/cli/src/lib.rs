@@ -10,8 +10,9 @@ mod output;
 mod scheduler;
 mod socket;
 mod tables;
+mod unix_groups;
 
-pub use batch::{Standing, now, pending_json, pending_lines, reason_lines, refused, warn, warnings_about};
+pub use batch::{SchedulerState, Standing, now, pending_json, pending_lines, reason_lines, refused, warn};
 pub use cluster::{CONTROL_SOCKET, Cluster, ClusterChoice, RELAY_SOCKET};
 pub use describe::{kind_in_words, resource_json, statuses};
 pub use exit::{Reported, WrongCall, finish, start_log};

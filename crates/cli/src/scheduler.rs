@@ -8,13 +8,11 @@ use std::{
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
 use board::{Board, Cycle, Posted};
-use jobs::protocol::{Filter, Listed, Request};
-use model::policy::Policy;
-use planner::Ledger;
-use rpc::frames;
+use jobs::protocol::{Greeting, Listed, Page, Query, Request};
+use rpc::frames::{self, ReadError};
 use serde::de::DeserializeOwned;
 
-use crate::Cluster;
+use crate::{Cluster, SchedulerState};
 
 /// The role of the scheduler's socket.
 pub const SCHEDULER_SOCKET: &str = "b-sched";
@@ -34,10 +32,10 @@ fn exchange<T: DeserializeOwned>(
     stream: UnixStream,
     request: &Request,
     timeout: Option<Duration>,
-) -> io::Result<(Result<T, String>, BufReader<UnixStream>)> {
+) -> Result<(Result<T, String>, BufReader<UnixStream>), ReadError> {
     stream.set_read_timeout(timeout).and(stream.set_write_timeout(timeout))?;
     // A caller that is turned away unread is still told why.
-    frames::send(&stream, request).or_else(|cause| match cause.kind() {
+    frames::send(&stream, &Greeting::with(request)).or_else(|cause| match cause.kind() {
         io::ErrorKind::BrokenPipe => Ok(()),
         _ => Err(cause),
     })?;
@@ -52,17 +50,16 @@ impl Cluster {
     }
 
     /// Visits the jobs of a filter, page by page.
-    pub fn list(&self, filter: &Filter, wants_live: bool, mut visit: impl FnMut(Listed) -> Result<()>) -> Result<()> {
-        let ((mut page, mut has_more), mut stream): ((Vec<Listed>, bool), _) =
-            self.open(&Request::List(filter.clone(), wants_live))?;
+    pub fn list(&self, query: Query, mut visit: impl FnMut(Listed) -> Result<()>) -> Result<()> {
+        let (mut page, mut stream): (Page, _) = self.open(&Request::List(query))?;
         loop {
-            page.into_iter().try_for_each(&mut visit)?;
-            if !has_more {
+            page.submissions.into_iter().try_for_each(&mut visit)?;
+            if !page.has_more {
                 return Ok(());
             }
-            let reply: Result<_, String> =
+            let reply: Result<Page, String> =
                 frames::receive(&mut stream).map_err(|cause| anyhow!("the scheduler's answer broke off: {cause}"))?;
-            (page, has_more) = reply.map_err(Error::msg)?;
+            page = reply.map_err(Error::msg)?;
         }
     }
 
@@ -72,10 +69,13 @@ impl Cluster {
     }
 
     /// There is no waiting for a scheduler that is not there.
-    pub(crate) fn ledger(&self) -> Result<Option<(Policy, Ledger)>> {
+    pub(crate) fn scheduler_state(&self) -> Result<Option<SchedulerState>> {
         match self.connect().map(|stream| exchange(stream, &Request::Ledger, Some(PATIENCE))) {
-            Some(Ok((ledger, _))) => ledger.map(Some).map_err(Error::msg),
-            Some(Err(cause)) if cause.kind() == io::ErrorKind::WouldBlock => bail!("the scheduler does not answer"),
+            Some(Ok((state, _))) => state.map(Some).map_err(Error::msg),
+            Some(Err(ReadError::Unreadable(answer))) => bail!("talking to the scheduler: {answer}"),
+            Some(Err(ReadError::Broken(cause))) if cause.kind() == io::ErrorKind::WouldBlock => {
+                bail!("the scheduler does not answer")
+            }
             _ => Ok(None),
         }
     }
@@ -97,15 +97,17 @@ impl Cluster {
     }
 
     fn open<T: DeserializeOwned>(&self, request: &Request) -> Result<(T, BufReader<UnixStream>)> {
-        let tries = std::env::var("LSB_NTRIES").ok().and_then(|tries| tries.parse().ok());
-        let (patience, is_endless) = (tries.map_or(PATIENCE, Duration::from_secs), matches!(request, Request::Wait(_)));
+        let tries = self.setting("LSB_NTRIES").and_then(|tries| tries.parse().ok());
+        let (patience, is_endless) =
+            (tries.map_or(PATIENCE, Duration::from_secs), matches!(request, Request::Wait { .. }));
         let (start, mut has_said, mut was_sent) = (Instant::now(), false, false);
         loop {
             let (stream, timeout) = (self.connect(), (!is_endless).then_some(patience.max(Duration::from_secs(5))));
             was_sent |= stream.is_some();
             match stream.map(|stream| exchange(stream, request, timeout)) {
                 Some(Ok((reply, stream))) => return Ok((reply.map_err(Error::msg)?, stream)),
-                Some(Err(cause)) if cause.kind() == io::ErrorKind::InvalidData => {
+                Some(Err(ReadError::Unreadable(answer))) => bail!("talking to the scheduler: {answer}"),
+                Some(Err(ReadError::Broken(cause))) if cause.kind() == io::ErrorKind::InvalidData => {
                     bail!("talking to the scheduler: {cause}")
                 }
                 None if !is_endless && !self.names.list()?.iter().any(shm::Entry::is_about_jobs) => {

@@ -89,11 +89,6 @@ impl fmt::Display for Indices {
     }
 }
 
-/// `12`, or `12[3-5]`.
-pub fn label(number: u32, indices: Option<&Indices>) -> String {
-    indices.map_or(number.to_string(), |indices| format!("{number}[{indices}]"))
-}
-
 impl Array {
     /// Splits a job's name from its indices. Brackets that hold no list of numbers are part of the name.
     pub fn split(text: &str) -> Result<(&str, Option<Array>), String> {

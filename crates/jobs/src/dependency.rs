@@ -1,5 +1,7 @@
 //! `bsub -w "done(12) && !exit(prepare*, > 1)"`
 
+use std::cmp::Ordering;
+
 use model::Text;
 use serde::{Deserialize, Serialize};
 use winnow::{
@@ -37,12 +39,45 @@ pub enum Test {
     Ended,
     /// It is `DONE`.
     Done,
-    /// It is `EXIT`; if a code is given, with one that is below, equal to or above it, as the flags allow.
-    Exited(Option<([bool; 3], i32)>),
+    /// It is `EXIT`, perhaps with one of certain codes.
+    Exited(Option<ExitCodes>),
 }
 
-/// A submission's number, and the index of one of its elements if not all are meant.
-pub type Target = (u32, Option<u32>);
+/// The `> 2` in `exit(12, > 2)`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ExitCodes {
+    /// How a job's code may compare with `code`.
+    pub comparison: Comparison,
+    /// The code that is named.
+    pub code: i32,
+}
+
+/// The outcomes of a comparison that an operator accepts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Comparison {
+    less: bool,
+    equal: bool,
+    greater: bool,
+}
+
+impl ExitCodes {
+    fn contain(self, code: i32) -> bool {
+        match code.cmp(&self.code) {
+            Ordering::Less => self.comparison.less,
+            Ordering::Equal => self.comparison.equal,
+            Ordering::Greater => self.comparison.greater,
+        }
+    }
+}
+
+/// The job or array that a test is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Target {
+    /// The submission's number.
+    pub number: u32,
+    /// The index of one of its elements, if not all are meant.
+    pub index: Option<u32>,
+}
 
 /// How the text names jobs.
 #[derive(Clone, Debug, PartialEq)]
@@ -56,11 +91,9 @@ pub enum Named {
 impl Test {
     /// The answer for one job, once that can no longer change.
     pub fn of(&self, job: &Job) -> Option<bool> {
-        let has_code = |(accepted, bound): &([bool; 3], i32)| {
-            job.exit_code().is_some_and(|code| accepted[(code.cmp(bound) as i8 + 1) as usize])
-        };
+        let has_code = |codes: &ExitCodes| job.exit_code().is_some_and(|code| codes.contain(code));
         match self {
-            Test::Started if job.dispatch().is_some() => Some(true),
+            Test::Started if job.has_started() => Some(true),
             _ if !job.state().is_finished() => None,
             Test::Started => Some(false),
             Test::Ended => Some(true),
@@ -141,17 +174,17 @@ fn reference<'a>(input: &mut &'a str) -> winnow::Result<(&'a str, bool)> {
     delimited(multispace0, alt((quoted('"'), quoted('\''), bare)), multispace0).parse_next(input)
 }
 
-fn code(input: &mut &str) -> winnow::Result<([bool; 3], i32)> {
-    let [no, yes] = [false, true];
+fn code(input: &mut &str) -> winnow::Result<ExitCodes> {
     let comparison = alt((
-        token("<=").value([yes, yes, no]),
-        token(">=").value([no, yes, yes]),
-        token("!=").value([yes, no, yes]),
-        token("<").value([yes, no, no]),
-        token(">").value([no, no, yes]),
-        opt(token("==")).value([no, yes, no]),
+        token("<=").value(Comparison { less: true, equal: true, greater: false }),
+        token(">=").value(Comparison { less: false, equal: true, greater: true }),
+        token("!=").value(Comparison { less: true, equal: false, greater: true }),
+        token("<").value(Comparison { less: true, equal: false, greater: false }),
+        token(">").value(Comparison { less: false, equal: false, greater: true }),
+        opt(token("==")).value(Comparison { less: false, equal: true, greater: false }),
     ));
-    preceded(token(","), (comparison, dec_int)).parse_next(input)
+    let (comparison, code) = preceded(token(","), (comparison, dec_int)).parse_next(input)?;
+    Ok(ExitCodes { comparison, code })
 }
 
 impl Reader<'_> {
@@ -196,6 +229,8 @@ impl Reader<'_> {
         };
         let named = name.parse().ok().filter(|_| !is_quoted).map_or_else(|| Named::Name(name.into()), Named::Number);
         let found = (self.find)(&named, index)?;
-        Ok(Dependency::All(found.into_iter().map(|number| Dependency::Test(test.clone(), (number, index))).collect()))
+        Ok(Dependency::All(
+            found.into_iter().map(|number| Dependency::Test(test.clone(), Target { number, index })).collect(),
+        ))
     }
 }

@@ -2,17 +2,22 @@
 
 use std::fmt;
 
+use model::{Text, is_default};
 use serde::{Deserialize, Serialize};
 
 /// What a job's processes have used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Usage {
     /// CPU time.
     pub cpu_seconds: f64,
-    /// Resident memory now.
+    /// The time for which it has run and not been suspended, by a clock of its host that is never set.
+    pub run_seconds: f64,
+    /// Its memory now.
+    #[serde(skip_serializing_if = "is_default")]
     pub megabytes: f64,
-    /// The most that it has been.
-    pub most_megabytes: f64,
+    /// The most that its memory has been.
+    pub peak_megabytes: f64,
 }
 
 /// How a job's first process ended.
@@ -45,23 +50,48 @@ pub enum Cause {
     RunLimit,
     /// `-M`
     MemoryLimit,
-    /// Its command could not be started, for this reason.
+    /// No host could start its command. This is the last host's reason.
     NotStarted(String),
     /// Its supervisor died, or its host started again.
     Lost,
+    /// Its end was stored, and then the job store was restored from an older copy.
+    StoreRestored,
+}
+
+/// Why an attempt never started. Nothing of the job has run, so it can wait again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum StartFailure {
+    /// The host's agent died while it was passing the job on.
+    NotDelivered,
+    /// The host tried, and failed for this reason.
+    Failed(String),
+}
+
+impl fmt::Display for StartFailure {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            StartFailure::NotDelivered => f.write_str("the host's agent was stopped meanwhile"),
+            StartFailure::Failed(reason) => f.write_str(reason),
+        }
+    }
 }
 
 /// The end of a job.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Ending {
     /// Nothing if it never ran, or nobody saw.
     pub status: Option<Status>,
     /// Nothing if it ended by itself.
+    #[serde(skip_serializing_if = "is_default")]
     pub cause: Option<Cause>,
     /// What it used.
     pub usage: Usage,
-    /// The milliseconds from its start, by its host's clock.
-    pub elapsed: Option<u32>,
+    /// The milliseconds from its start, by the same clock as its run time.
+    pub elapsed: Option<u64>,
+    /// The processes that were killed because they outstayed its command, each as `NAME (PID)`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub leftovers: Vec<Text>,
 }
 
 impl Ending {
@@ -75,6 +105,13 @@ impl Ending {
         self.cause.is_none() && self.status == Some(Status::Code(0))
     }
 
+    /// A sentence that names its leftovers, if any were killed.
+    pub fn leftovers_in_words(&self) -> Option<String> {
+        let names = self.leftovers.join(", ");
+        (!names.is_empty())
+            .then(|| format!("Killed because they were still running after the command had ended: {names}"))
+    }
+
     /// LSF's words for the cause.
     pub fn reason(&self, is_by_owner: bool) -> Option<String> {
         let (code, who) = if is_by_owner { ("OWNER", "owner") } else { ("ADMIN", "root or an administrator") };
@@ -85,6 +122,7 @@ impl Ending {
             Cause::MemoryLimit => "TERM_MEMLIMIT: job killed after reaching its memory usage limit".into(),
             Cause::NotStarted(reason) => format!("TERM_OTHER: job could not start: {reason}"),
             Cause::Lost => "TERM_UNKNOWN: job lost, because its host started again or its supervisor died".into(),
+            Cause::StoreRestored => "TERM_UNKNOWN: job has ended, but the job store was restored from before".into(),
         })
     }
 }

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Text, policy::NameList};
+use crate::{Kilobytes, Text, is_default, policy::NameList};
 
 /// A job's number. Of two jobs in queues of one priority, the lower goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -36,21 +36,6 @@ impl std::fmt::Display for JobId {
     }
 }
 
-/// Some of a running job's tasks on one host. One with no tasks only keeps other jobs from the host.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Holding {
-    /// The host.
-    pub host: Text,
-    /// The tasks.
-    pub tasks: u32,
-    /// The simple requirement that they are for, counted through all alternatives.
-    pub need: u32,
-    /// The branch of its rusage.
-    pub choice: u16,
-    /// Whether no other job may use the host.
-    pub is_exclusive: bool,
-}
-
 /// A job as it was submitted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
@@ -58,21 +43,38 @@ pub struct JobRequest {
     /// Who submitted it.
     pub user: Text,
     /// `-q`: the queues to try, or none for the default ones.
+    #[serde(skip_serializing_if = "is_default")]
     pub queues: Vec<Text>,
     /// `-P`
+    #[serde(skip_serializing_if = "is_default")]
     pub project: Option<Text>,
     /// `-n`
+    #[serde(skip_serializing_if = "is_default")]
     pub slots: Option<RangeInclusive<u32>>,
+    /// `-nnodes` without `-n`: `slots` counts hosts, and the job gets every slot of each.
+    #[serde(skip_serializing_if = "is_default")]
+    pub takes_whole_hosts: bool,
     /// Each `-R`.
+    #[serde(skip_serializing_if = "is_default")]
     pub requirements: Vec<String>,
     /// `-m`
+    #[serde(skip_serializing_if = "is_default")]
     pub hosts: Option<NameList>,
     /// `-x`
+    #[serde(skip_serializing_if = "is_default")]
     pub is_exclusive: bool,
     /// `-W`, in seconds.
+    #[serde(skip_serializing_if = "is_default")]
     pub run_limit: Option<u32>,
+    /// The host or model in `-W 10/hostA`, on which the run limit is as long as it says.
+    #[serde(skip_serializing_if = "is_default")]
+    pub run_limit_host: Option<Text>,
     /// `-We`, in seconds.
+    #[serde(skip_serializing_if = "is_default")]
     pub estimate: Option<u32>,
+    /// `-M`
+    #[serde(skip_serializing_if = "is_default")]
+    pub memory_limit: Option<Kilobytes>,
 }
 
 /// The attributes of a job that a host's `ACCEPT` can read, with their kinds.

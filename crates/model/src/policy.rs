@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::{Text, TimeWindows};
+use crate::{Kilobytes, Text, TimeWindows};
 
 /// Names of hosts, users, queues or projects, as LSF lists them: `all ~h3 rack1+2 gpu*`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -41,11 +41,22 @@ impl NameList {
         NameList(vec![ListItem { name: name.into(), is_excluded: false, preference: 0 }])
     }
 
+    /// A list of everything but these names.
+    pub fn all_but<'a>(names: impl IntoIterator<Item = &'a Text>) -> Self {
+        let item = |name: &Text| ListItem { name: name.clone(), is_excluded: true, preference: 0 };
+        NameList(names.into_iter().map(item).collect())
+    }
+
     /// Whether it holds `name`. A list of nothing but exclusions holds everything else.
     pub fn holds(&self, name: &str, groups: &Groups) -> bool {
-        let has = |item: &ListItem| {
-            item.is_catch_all()
-                || groups.get(&item.name).map_or_else(|| item.matches(name), |group| group.holds(name, groups))
+        self.holds_user(name, &[], groups)
+    }
+
+    /// The same for a user, whom the name of any of these UNIX groups also stands for.
+    pub fn holds_user(&self, name: &str, unix_groups: &[Text], groups: &Groups) -> bool {
+        let has = |item: &ListItem| match groups.get(&item.name) {
+            Some(group) => group.holds_user(name, unix_groups, groups),
+            None => item.is_catch_all() || item.matches(name) || unix_groups.contains(&item.name),
         };
         let (mut excluded, mut included) =
             (self.0.iter().filter(|item| item.is_excluded), self.0.iter().filter(|item| !item.is_excluded).peekable());
@@ -57,7 +68,8 @@ impl NameList {
 pub type Groups = IndexMap<Text, NameList>;
 
 /// What the lsb.* files say.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Policy {
     /// The queues, or what is wrong with each.
     pub queues: IndexMap<Text, Result<Queue, String>>,
@@ -75,6 +87,8 @@ pub struct Policy {
     pub host_groups: Groups,
     /// User groups.
     pub user_groups: Groups,
+    /// The names in lists of users that stand for UNIX groups.
+    pub unix_groups: Vec<Text>,
     /// The rows of lsb.hosts, by host, group, model, type or `default`.
     pub host_rules: Vec<(NameList, HostRule)>,
     /// Every limit, from whichever file.
@@ -97,6 +111,45 @@ pub struct Policy {
     pub clean_period: u32,
     /// `JOB_TERMINATE_INTERVAL`: the seconds between the signals that end a job.
     pub terminate_interval: u32,
+    /// `LOADSTONE_RUNLIMIT_GRACE`: the seconds that a job has to save its work once its run limit is reached.
+    pub run_limit_grace: u32,
+    /// `ABS_RUNLIMIT`: a run limit is as long on every host, even if it names one.
+    pub has_absolute_run_limits: bool,
+    /// `JOB_DEP_LAST_SUB`: a name in a dependency stands only for the latest job of that name.
+    pub depends_on_latest_only: bool,
+    /// `LOADSTONE_DRAIN_TIMEOUT`: the seconds for which slots are first held idle for jobs with no run limit to end.
+    pub drain_timeout: u32,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Policy {
+            queues: IndexMap::new(),
+            default_queues: Vec::new(),
+            default_project: None,
+            default_order: None,
+            order_cutoff: false,
+            lint: Lint::default(),
+            host_groups: Groups::new(),
+            user_groups: Groups::new(),
+            unix_groups: Vec::new(),
+            host_rules: Vec::new(),
+            limits: Vec::new(),
+            compute_units: IndexMap::new(),
+            topology: None,
+            reservation_scopes: IndexMap::new(),
+            reserves_per_task: false,
+            discipline: Discipline::default(),
+            job_order: JobOrder::default(),
+            age_bound: 60 * 3600,
+            clean_period: 24 * 3600,
+            terminate_interval: 10,
+            run_limit_grace: 600,
+            has_absolute_run_limits: false,
+            depends_on_latest_only: false,
+            drain_timeout: 3600,
+        }
+    }
 }
 
 /// What a job that does not fit means for those behind it.
@@ -196,8 +249,15 @@ pub enum Scope {
 pub struct Gate {
     /// The load indices, and the value beyond which each closes it.
     pub thresholds: Vec<(Text, f64)>,
-    /// The times at which it is open, if not always.
-    pub windows: Option<TimeWindows>,
+    /// Its `DISPATCH_WINDOW` and `RUN_WINDOW`, as far as it has them.
+    pub windows: Vec<TimeWindows>,
+}
+
+impl Gate {
+    /// Whether each kind of window that it has is open so many minutes after the start of Sunday.
+    pub fn is_open_at(&self, minute_of_week: u32) -> bool {
+        self.windows.iter().all(|windows| windows.are_open(minute_of_week))
+    }
 }
 
 /// A row of lsb.hosts.
@@ -215,6 +275,7 @@ pub struct HostRule {
 
 /// One queue.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Queue {
     /// The higher goes first.
     pub priority: i32,
@@ -232,10 +293,14 @@ pub struct Queue {
     pub default_run_limit: Option<u32>,
     /// The longest that a job may ask for.
     pub longest_run_limit: Option<u32>,
+    /// The host or model in `RUNLIMIT = 10:00/hostA`.
+    pub run_limit_host: Option<Text>,
     /// `JOB_ORDER`
     pub job_order: Option<JobOrder>,
-    /// `MEMLIMIT`: the megabytes of a job that gives no `-M`, and the most that one may ask for.
-    pub memory_limits: Option<[f64; 2]>,
+    /// `MEMLIMIT`: the limit of a job that gives no `-M`.
+    pub default_memory_limit: Option<Kilobytes>,
+    /// The highest that a job may ask for.
+    pub highest_memory_limit: Option<Kilobytes>,
     /// `TASKLIMIT`: the fewest slots of a job, those of one that gives no `-n`, and the most.
     pub slots: Option<[u32; 3]>,
     /// Whether jobs may ask for whole hosts.
@@ -243,7 +308,18 @@ pub struct Queue {
     /// The types of compute unit that jobs may ask for whole; an empty name is the default type.
     pub exclusive_units: Vec<Text>,
     /// Its settings as they were written, for showing.
-    pub settings: Vec<(Text, String)>,
+    pub settings: Vec<Setting>,
+}
+
+/// One line of a section of the lsb.* files.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Setting {
+    /// Its key.
+    pub key: Text,
+    /// Its value, as it was written.
+    pub value: String,
+    /// Whether it has any effect.
+    pub is_honoured: bool,
 }
 
 /// A bound on what some jobs hold at once.

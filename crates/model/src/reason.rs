@@ -9,6 +9,10 @@ use crate::Text;
 pub enum Reason {
     /// `-H`
     Held,
+    /// An administrator's `bstop`.
+    HeldByAdministrator,
+    /// It may have run already, since the job store was restored from an older copy.
+    HeldAfterRestore,
     /// Its `-w` does not hold yet.
     Dependency,
     /// Its `-w` can no longer hold.
@@ -23,6 +27,8 @@ pub enum Reason {
     NotAsked,
     /// The host is not in the queue's `HOSTS`.
     NotInQueue,
+    /// An earlier attempt of the job could not start on the host.
+    FailedToStart,
     /// The host runs no jobs.
     NotAServer,
     /// The host is `unavail`.
@@ -31,6 +37,8 @@ pub enum Reason {
     Unreachable,
     /// The host's agent runs only other users' jobs.
     OtherUser,
+    /// The user's jobs keep failing on the host, and not on others.
+    UserBarred,
     /// The host has this status, which is not `ok`.
     Closed(Text),
     /// The host is outside its dispatch window.
@@ -81,6 +89,12 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let words = match self {
             Reason::Held => "Job was suspended by the user while pending",
+            Reason::HeldByAdministrator => "Job was suspended by an administrator while pending",
+            Reason::HeldAfterRestore => {
+                "Held for the administrator: the job store was restored from an older copy, so it may have run already"
+            }
+            Reason::FailedToStart => "The job could not start there before",
+            Reason::UserBarred => "This user's jobs keep failing there, and not on other hosts",
             Reason::Dependency => "Job dependency condition not satisfied",
             Reason::DependencyFailed => "Dependency condition invalid or never satisfied",
             Reason::ArrayLimit => "The job array has reached its running element limit",
@@ -150,6 +164,8 @@ pub enum Among {
     Groups,
     /// As many of the best compute units as `cu` allows.
     Units,
+    /// Hosts with no free slot. What is `needed` is then all the slots that they have.
+    FullHosts,
 }
 
 /// How far the nearest host is from enough.
@@ -167,6 +183,11 @@ pub struct Shortfall {
 
 impl fmt::Display for Shortfall {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        // Rounded apart, so that what is too little never reads as enough.
+        let (needed, allowed) = match self.unit {
+            Unit::Megabytes => (self.needed.ceil(), self.allowed.floor()),
+            Unit::Count(_) => (self.needed, self.allowed),
+        };
         let amount = |amount: f64| match &self.unit {
             Unit::Megabytes if amount >= 1024.0 && (amount / 256.0).fract() == 0.0 => format!("{} GB", amount / 1024.0),
             Unit::Megabytes => format!("{amount} MB"),
@@ -180,8 +201,11 @@ impl fmt::Display for Shortfall {
             Among::All => "these hosts together allow",
             Among::Groups => "largest group of like hosts allows",
             Among::Units => "the compute units that it may use allow",
+            Among::FullHosts if needed == 0.0 => return f.write_str("there are no job slots"),
+            Among::FullHosts if needed == 1.0 => return f.write_str("its one slot is in use"),
+            Among::FullHosts => return write!(f, "all {needed} slots are in use"),
         };
-        write!(f, "needs {}, {who} {}", amount(self.needed), amount(self.allowed))
+        write!(f, "needs {}, {who} {}", amount(needed), amount(allowed))
     }
 }
 

@@ -1,20 +1,19 @@
 //! Whether a queue takes a job, and what the job then asks for.
 
-use std::{
-    ops::RangeInclusive,
-    sync::{Arc, LazyLock},
-};
+use std::{fmt::Debug, ops::RangeInclusive, sync::Arc};
 
 use indexmap::IndexMap;
 use itertools::Itertools;
 use model::{
-    Better, HostRows, JobRequest, Schema, Text, Units,
+    Better, HostRows, JobRequest, Kilobytes, Schema, Text, Units,
     policy::{JobOrder, Lint, Measure, NameList, Policy, Queue},
 };
 use resreq::{
     Comparison, Condition, Context, Diagnostic, Form, Number, Quantity, Requirement, Submitter, order::Order,
 };
 use topology::Topology;
+
+use crate::run_limit::NamedLimit;
 
 /// Why a job is not accepted.
 #[derive(Debug, thiserror::Error)]
@@ -50,9 +49,14 @@ pub struct Admitted {
     /// For each alternative, the slots of each of its parts.
     pub(crate) slots: Vec<Vec<RangeInclusive<u32>>>,
     pub(crate) hosts: Option<NameList>,
+    /// The hosts on which it has failed to start. The caller adds them.
+    pub avoided_hosts: Vec<Text>,
     pub(crate) is_exclusive: bool,
-    /// Its own run limit or its queue's, in seconds.
-    pub run_limit: Option<u32>,
+    pub(crate) takes_whole_hosts: bool,
+    /// Its own run limit or its queue's default, and then any other that it is under.
+    pub(crate) run_limits: Vec<NamedLimit>,
+    /// Its own memory limit, or its queue's default.
+    pub memory_limit: Option<Kilobytes>,
     pub(crate) handicap: u64,
     pub(crate) local_type: Option<Text>,
 }
@@ -70,10 +74,26 @@ impl Admitted {
             .collect()
     }
 
+    /// Its run limit, in seconds.
+    pub fn run_limit(&self) -> Option<u32> {
+        Some(self.run_limits.first()?.seconds)
+    }
+
+    /// The host or model on which the run limit is that long.
+    pub fn run_limit_host(&self) -> Option<Text> {
+        self.run_limits.first()?.host.clone()
+    }
+
     /// The fewest slots that its first alternative can start on.
     pub fn fewest_slots(&self) -> u32 {
         self.slots[0].iter().map(|slots| *slots.start()).sum()
     }
+}
+
+/// Tells which UNIX groups a user is in. The planner cannot ask the system itself, since it does no I/O.
+pub trait UnixGroups: Debug + Send + Sync {
+    /// Those of the policy's `unix_groups` that hold `user`.
+    fn of(&self, user: &str) -> Arc<[Text]>;
 }
 
 /// A site's policy, with its requirements read. It never changes, so threads can share it.
@@ -92,6 +112,8 @@ pub struct Rules {
     pub topology: Option<Topology>,
     /// Whether a job takes the first shape that fits and not the best, for comparing.
     pub takes_first_shapes: bool,
+    /// Without it, no user is in any UNIX group.
+    pub unix_groups: Option<Arc<dyn UnixGroups>>,
     checks_names: bool,
 }
 
@@ -151,6 +173,7 @@ impl Rules {
             default_order,
             topology,
             takes_first_shapes: false,
+            unix_groups: None,
             checks_names,
         })
     }
@@ -169,10 +192,9 @@ impl Rules {
         queue.as_ref().map_err(|fault| format!("queue `{name}` is not usable: {fault}"))
     }
 
-    /// A running job's queue may since have been removed.
-    pub(crate) fn queue_or_blank(&self, name: &str) -> &Queue {
-        static BLANK: LazyLock<Queue> = LazyLock::new(Queue::default);
-        self.queue(name).unwrap_or(&BLANK)
+    pub(crate) fn lists_user(&self, list: &NameList, user: &str) -> bool {
+        let unix_groups = self.unix_groups.as_ref().map(|groups| groups.of(user)).unwrap_or_default();
+        list.holds_user(user, &unix_groups, &self.policy.user_groups)
     }
 
     /// The site's policy.
@@ -183,25 +205,6 @@ impl Rules {
     /// Its rows of lsb.hosts.
     pub fn host_rows(&self) -> &HostRows {
         &self.host_rows
-    }
-
-    /// A job that already runs under a combined requirement, if that can still be read.
-    pub(crate) fn resumed(&self, request: &JobRequest, requirement: &str) -> Option<Admitted> {
-        let combined = resreq::read(requirement, &self.context(None)).ok()?;
-        Some(Admitted {
-            queue: request.queues.first().cloned().unwrap_or_default(),
-            user: request.user.clone(),
-            project: request.project.clone().unwrap_or_default(),
-            slots: combined.forms().map(|(form, _)| form.parts().map(|_| 0..=u32::MAX).collect()).collect(),
-            is_exclusive: request.is_exclusive,
-            run_limit: request.run_limit,
-            hosts: None,
-            handicap: 0,
-            local_type: None,
-            warnings: Vec::new(),
-            unapplied: Vec::new(),
-            combined,
-        })
     }
 
     /// A job's strings and a queue's as one normalised requirement, and what is doubtful about it.
@@ -278,7 +281,7 @@ impl Rules {
         let require = |holds: bool, fault: &dyn Fn() -> String| {
             if holds { Ok(()) } else { Err(format!("queue `{name}` {}", fault())) }
         };
-        let may_use = queue.users.as_ref().is_none_or(|users| users.holds(&request.user, &self.policy.user_groups));
+        let may_use = queue.users.as_ref().is_none_or(|users| self.lists_user(users, &request.user));
         require(may_use, &|| format!("is not for user `{}`", request.user))?;
         require(queue.allows_exclusive || !request.is_exclusive, &|| {
             "does not allow exclusive jobs: it needs EXCLUSIVE = Y".into()
@@ -288,6 +291,11 @@ impl Rules {
         require(run_limit.is_none_or(|limit| limit <= longest), &|| {
             format!("has a RUNLIMIT of {} minutes", (f64::from(longest) / 0.6).round() / 100.0)
         })?;
+
+        let memory_limit = request.memory_limit.or(queue.default_memory_limit);
+        if let Some((limit, highest)) = memory_limit.zip(queue.highest_memory_limit) {
+            require(limit <= highest, &|| format!("has a MEMLIMIT of {} MB", highest.megabytes()))?;
+        }
 
         let (combined, mut warnings) = self.combine(&request.requirements, name, submitter)?;
         match self.policy.lint {
@@ -342,13 +350,30 @@ impl Rules {
                 request.estimate.into_iter().chain(run_limit).min(),
                 slots[0].iter().map(|slots| *slots.start()).sum(),
             ),
+            avoided_hosts: Vec::new(),
             is_exclusive: request.is_exclusive,
+            takes_whole_hosts: request.takes_whole_hosts,
+            run_limits: self.run_limits(request, queue),
+            memory_limit,
             local_type: submitter.and_then(|submitter| submitter.host_type.clone()),
             combined,
             warnings,
             slots,
-            run_limit,
         })
+    }
+
+    fn run_limits(&self, request: &JobRequest, queue: &Queue) -> Vec<NamedLimit> {
+        let limit = |seconds: Option<u32>, host: &Option<Text>| {
+            let host = if self.policy.has_absolute_run_limits { None } else { host.clone() };
+            Some(NamedLimit { seconds: seconds?, host })
+        };
+        let default = || limit(queue.default_run_limit, &queue.run_limit_host);
+        let Some(own) = limit(request.run_limit, &request.run_limit_host).or_else(default) else { return Vec::new() };
+        // Naming a fast host must not buy a job more time than its queue allows.
+        match limit(queue.longest_run_limit, &queue.run_limit_host) {
+            Some(longest) if longest.host != own.host => vec![own, longest],
+            _ => vec![own],
+        }
     }
 }
 

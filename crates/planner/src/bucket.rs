@@ -4,7 +4,7 @@ use std::{ops::RangeInclusive, sync::Arc};
 
 use matcher::{HostTest, Term};
 use model::{
-    JOB_ATTRIBUTES, ResourceId, Schema, Text, Value,
+    Consumer, JOB_ATTRIBUTES, ResourceId, Schema, Text, Value,
     policy::{Bound, Scope},
     reason::Reason,
 };
@@ -16,7 +16,7 @@ use resreq::{
 };
 use smallvec::SmallVec;
 
-use crate::{amount::Amount, farm::ListId, share::Share};
+use crate::{amount::Amount, farm::ListId, run_limit::RunLimits, share::Share};
 
 /// What every turn reads comes first and stays together, since a cycle finds each bucket out of the cache.
 #[repr(C)]
@@ -25,19 +25,29 @@ pub struct Bucket {
     pub priority: i32,
     /// The seconds by which its jobs count as having come later, in an order other than arrival.
     pub handicap: u64,
+    /// The longest that its jobs may run, on any host.
     pub run_limit: Option<u32>,
     /// Whether it is under a limit that is not for each host, or reserves from a pool.
     pub draws_in_common: bool,
     pub ways: SmallVec<[Way; 1]>,
-    /// The job's `-m` and the queue's `HOSTS`.
-    pub lists: [Option<ListId>; 2],
+    pub lists: HostLists,
+    /// Whether its `-m` leaves just one host.
+    pub names_one_host: bool,
     pub counters: Vec<Counter>,
     /// By `ACCEPT` expression: what is left of it for these jobs.
     pub verdicts: Arc<[Verdict]>,
     /// The parts of every alternative, one after another.
     pub needs: SmallVec<[Need; 1]>,
     pub attributes: [Value; JOB_ATTRIBUTES.len()],
+    pub consumer: Consumer,
+    pub run_limits: RunLimits,
 }
+
+/// The lists that a job's hosts must all be in, in the order of [`LIST_REASONS`].
+pub type HostLists = [Option<ListId>; LIST_REASONS.len()];
+
+/// What it means that a host is not in the job's `-m`, in its queue's `HOSTS`, or among those that have not failed it.
+pub const LIST_REASONS: [Reason; 3] = [Reason::NotAsked, Reason::NotInQueue, Reason::FailedToStart];
 
 /// One alternative.
 pub struct Way {
@@ -66,8 +76,10 @@ pub struct Need {
     pub appetite: u8,
     pub spread: Spread,
     pub shape: Option<Box<Shape>>,
-    /// Whether it takes whole hosts, for `-x` or for its shape.
+    /// Whether it keeps other jobs from its hosts.
     pub is_exclusive: bool,
+    /// Whether `slots` counts hosts, of which it takes every slot.
+    pub takes_whole_hosts: bool,
     pub same: Vec<ResourceId>,
     /// The type's place, and what is asked of its units.
     pub units: Option<(usize, ComputeUnits)>,
@@ -82,9 +94,17 @@ pub struct Claim {
     pub scope: Scope,
     /// What is held at the start: a later phase that needs more must find it free.
     pub peak: Amount,
-    /// Each phase's amount, seconds and decay, if the amount ever changes.
-    pub phases: Vec<(f64, Option<u32>, bool)>,
+    /// Empty unless the amount ever changes.
+    pub phases: Vec<Phase>,
     pub threshold: Option<f64>,
+}
+
+/// A [`model::Phase`] in the ledger's amounts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Phase {
+    pub amount: Amount,
+    pub seconds: Option<u32>,
+    pub decays: bool,
 }
 
 /// One limit, as it applies to a bucket's user, queue and project.
@@ -140,7 +160,11 @@ impl Need {
             || matches!(&self.spread, Spread::PerHost { by_kind, tile } if !by_kind.is_empty() || !matches!(tile, Some(Tile::Exactly(_))))
             || counters.iter().any(is_partial)
             || self.choices.iter().flatten().any(depends_on_hosts);
-        is_bound && self.shape.is_none() && *self.slots.end() > 1 && self.spread != Spread::OneHost
+        is_bound
+            && self.shape.is_none()
+            && !self.takes_whole_hosts
+            && *self.slots.end() > 1
+            && self.spread != Spread::OneHost
     }
 
     /// Whether a host that cannot take it has no bearing on the choice of others, as it has in a group.
@@ -179,15 +203,16 @@ impl Claim {
 
     /// What is still held so long after the start.
     pub fn held_after(&self, mut seconds: u64) -> Amount {
-        for (index, &(amount, length, decays)) in self.phases.iter().enumerate() {
-            let Some(length) = length.map(u64::from) else { return Amount::of(amount) };
+        for (index, phase) in self.phases.iter().enumerate() {
+            let Some(length) = phase.seconds.map(u64::from) else { return phase.amount };
             if seconds < length {
-                let later = self.phases[index + 1..].iter().map(|phase| phase.0);
-                let next = later.clone().next().unwrap_or(0.0);
-                return Amount::of(later.fold(
-                    if decays { amount + (next - amount) * seconds as f64 / length as f64 } else { amount },
-                    f64::max,
-                ));
+                let later = &self.phases[index + 1..];
+                let mut held = phase.amount;
+                if phase.decays {
+                    let next = later.first().map_or(Amount::ZERO, |next| next.amount);
+                    held += Amount::of((next - held).get() * seconds as f64 / length as f64);
+                }
+                return later.iter().map(|phase| phase.amount).fold(held, Amount::max);
             }
             seconds -= length;
         }
@@ -196,10 +221,6 @@ impl Claim {
 }
 
 impl Bucket {
-    pub fn user(&self) -> Option<&str> {
-        self.attributes[0].text()
-    }
-
     /// What the last of `shares` reserves: each claim, its host, and how many times over.
     #[inline]
     pub fn claims_of<'a>(&'a self, shares: &'a [Share]) -> impl Iterator<Item = (&'a Claim, &'a Share, i64)> {

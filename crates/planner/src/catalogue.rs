@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 use matcher::{HostTest, Term};
 use model::{
-    JOB_ATTRIBUTES, JobRequest, Text, Value, builtin,
+    Consumer, JOB_ATTRIBUTES, Text, Value, builtin,
     policy::{Consumers, Groups, Measure, NameList},
 };
 use resreq::{Condition, Context, Form, order::Order};
@@ -15,26 +15,36 @@ use smallvec::SmallVec;
 
 use crate::{
     Admitted, BucketId, Refusal, Rules,
+    allocation::Demand,
     amount::Amount,
     bucket::*,
-    farm::{ListId, check_names},
+    farm::check_names,
     need::{self, ids, reads_load},
+    run_limit::{NamedLimit, RunLimits},
     world::World,
 };
 
+/// All that tells one bucket from another.
 #[derive(PartialEq, Eq, Hash)]
-struct Key {
-    names: [Text; 3],
-    combined: String,
-    slots: Vec<Vec<RangeInclusive<u32>>>,
-    hosts: Option<NameList>,
-    is_exclusive: bool,
-    run_limit: Option<u32>,
-    handicap: u64,
+enum Key {
+    /// For jobs that wait, and that this planner starts.
+    Request {
+        consumer: Consumer,
+        combined: String,
+        slots: Vec<Vec<RangeInclusive<u32>>>,
+        hosts: Option<NameList>,
+        avoided_hosts: Vec<Text>,
+        is_exclusive: bool,
+        takes_whole_hosts: bool,
+        run_limits: Vec<NamedLimit>,
+        handicap: u64,
+    },
+    /// For jobs that an earlier planner started.
+    Allocation { consumer: Consumer, demands: Vec<Demand>, run_limit: Option<u32> },
 }
 
 /// What the matcher is asked: terms, an order, and lists of hosts.
-type Select = (Vec<Term>, Order, [Option<ListId>; 2]);
+type Select = (Vec<Term>, Order, HostLists);
 
 #[derive(Default)]
 pub struct Catalogue {
@@ -56,24 +66,29 @@ impl Catalogue {
     }
 
     pub fn bucket_for(&mut self, job: &Admitted, rules: &Rules, world: &mut World) -> Result<BucketId, Refusal> {
-        let names = [job.user.clone(), job.queue.clone(), job.project.clone()];
-        let (combined, slots, hosts) = (job.combined.to_string(), job.slots.clone(), job.hosts.clone());
-        let key = Key {
-            names,
-            combined,
-            slots,
-            hosts,
+        let consumer = Consumer { user: job.user.clone(), queue: job.queue.clone(), project: job.project.clone() };
+        let key = Key::Request {
+            consumer: consumer.clone(),
+            combined: job.combined.to_string(),
+            slots: job.slots.clone(),
+            hosts: job.hosts.clone(),
+            avoided_hosts: job.avoided_hosts.clone(),
             is_exclusive: job.is_exclusive,
-            run_limit: job.run_limit,
+            takes_whole_hosts: job.takes_whole_hosts,
+            run_limits: job.run_limits.clone(),
             handicap: job.handicap,
         };
         if let Some(place) = self.keys.get_index_of(&key) {
             return Ok(BucketId(place as u32));
         }
-        let (policy, queue) = (&rules.policy, rules.queue_or_blank(&job.queue));
+        let policy = &rules.policy;
+        let queue = rules.queue(&job.queue)?;
         job.hosts.iter().try_for_each(|hosts| check_names(hosts, policy, &world.view))?;
-        let counters = self.counters_for(&key.names, rules, world);
-        let lists = [&job.hosts, &queue.hosts]
+        let run_limits = RunLimits::new(&job.run_limits, &world.reported)?;
+        let run_limit = run_limits.longest(&world.reported);
+        let counters = self.counters_for(&consumer, rules, world);
+        let untried = (!job.avoided_hosts.is_empty()).then(|| NameList::all_but(&job.avoided_hosts));
+        let lists = [&job.hosts, &queue.hosts, &untried]
             .map(|names| names.as_ref().map(|names| world.farm.list_id(names, policy, &world.view)));
         let (mut needs, mut ways) = (SmallVec::<[Need; 1]>::new(), SmallVec::new());
         for ((form, delay), slots) in job.combined.forms().zip(&job.slots) {
@@ -98,44 +113,68 @@ impl Catalogue {
                 .map(|claim| (claim.peak * claim.times(*need.slots.end(), true)).get())
                 .sum::<f64>()
         };
-        let [user, queue_name, project] = key.names.clone().map(Value::Text);
         let slots = first_way.iter().map(|need| f64::from(*need.slots.end())).sum::<f64>();
-        // No requirement can spell a number this large, so it is as good as infinite.
-        let numbers = [
-            slots,
-            first_way.iter().map(memory).sum::<f64>() / rules.units.memory,
-            job.run_limit.map_or(9e199, |seconds| f64::from(seconds) / 60.0),
-        ];
-        let [slots, memory, run_limit] = numbers.map(Value::from);
-        let attributes = [user, queue_name, project, slots, memory, run_limit];
-        let bucket = Bucket {
+        let memory = first_way.iter().map(memory).sum::<f64>() / rules.units.memory;
+        let attributes = attributes(&consumer, slots, memory, run_limit);
+        self.buckets.push(Bucket {
             queue: policy.queues.get_index_of(&job.queue).unwrap_or_default(),
             priority: queue.priority,
             lists,
+            names_one_host: lists[0].is_some_and(|asked| world.farm.list(asked).hosts.count() == 1),
             handicap: job.handicap,
-            run_limit: job.run_limit,
-            draws_in_common: counters.iter().any(|counter| !counter.is_per_host)
-                || needs
-                    .iter()
-                    .flat_map(|need| &need.choices)
-                    .flatten()
-                    .any(|claim| rules.schema[claim.resource].shared),
+            run_limit,
+            run_limits,
+            draws_in_common: draws_in_common(&counters, &needs, rules),
             counters,
             verdicts: verdicts(&mut self.verdicts, &attributes, rules, world),
             attributes,
+            consumer,
             needs,
             ways,
-        };
-        self.buckets.push(bucket);
+        });
         Ok(BucketId(self.keys.insert_full(key).0 as u32))
     }
 
-    /// As much of a bucket's request as matters once a job runs, and its combined requirement.
-    pub fn request_of(&self, id: BucketId) -> (JobRequest, String) {
-        let Key { names, combined, is_exclusive, run_limit, .. } = &self.keys[id.0 as usize];
-        let [user, queue, project] = names.clone();
-        let (queues, project, is_exclusive, run_limit) = (vec![queue], Some(project), *is_exclusive, *run_limit);
-        (JobRequest { user, queues, project, is_exclusive, run_limit, ..JobRequest::default() }, combined.clone())
+    /// The bucket of a running job that holds these demands. No job ever waits in it.
+    pub fn bucket_of_demands(
+        &mut self,
+        consumer: &Consumer,
+        demands: Vec<Demand>,
+        run_limit: Option<u32>,
+        rules: &Rules,
+        world: &mut World,
+    ) -> BucketId {
+        let (place, is_new) = self.keys.insert_full(Key::Allocation { consumer: consumer.clone(), demands, run_limit });
+        if is_new && let Key::Allocation { demands, .. } = &self.keys[place] {
+            let needs: SmallVec<_> = demands.iter().map(Demand::as_part).collect();
+            for claim in needs.iter().flat_map(|need: &Need| &need.choices[0]) {
+                world.stock_up(claim.resource);
+            }
+            let counters = self.counters_for(consumer, rules, world);
+            let attributes = attributes(consumer, 0.0, 0.0, run_limit);
+            self.buckets.push(Bucket {
+                queue: 0,
+                priority: 0,
+                lists: HostLists::default(),
+                names_one_host: false,
+                handicap: 0,
+                run_limit,
+                run_limits: RunLimits::default(),
+                draws_in_common: draws_in_common(&counters, &needs, rules),
+                counters,
+                verdicts: verdicts(&mut self.verdicts, &attributes, rules, world),
+                attributes,
+                consumer: consumer.clone(),
+                needs,
+                ways: SmallVec::new(),
+            });
+        }
+        BucketId(place as u32)
+    }
+
+    /// The bucket here that asks for the same as one of `other`'s.
+    pub fn counterpart(&self, other: &Catalogue, bucket: BucketId) -> Option<BucketId> {
+        Some(BucketId(self.keys.get_index_of(&other.keys[bucket.0 as usize])? as u32))
     }
 
     fn appetite_of(&mut self, need: &Need) -> u8 {
@@ -156,18 +195,22 @@ impl Catalogue {
             .for_each(|bucket| bucket.verdicts = verdicts(&mut self.verdicts, &bucket.attributes, rules, world));
     }
 
-    fn counters_for(&mut self, names: &[Text; 3], rules: &Rules, world: &mut World) -> Vec<Counter> {
-        let (policy, no_groups, mut counters) = (&rules.policy, Groups::new(), Vec::new());
+    fn counters_for(&mut self, consumer: &Consumer, rules: &Rules, world: &mut World) -> Vec<Counter> {
+        let policy = &rules.policy;
+        let is_user = |list: &NameList| rules.lists_user(list, &consumer.user);
+        let is_queue = |list: &NameList| list.holds(&consumer.queue, &Groups::new());
+        let is_project = |list: &NameList| list.holds(&consumer.project, &Groups::new());
+        let mut counters = Vec::new();
         for (place, limit) in policy.limits.iter().enumerate() {
-            let apart = |index: usize, consumers: &Consumers, groups| match consumers {
+            let apart = |consumers: &Consumers, name: &Text, is_in: &dyn Fn(&NameList) -> bool| match consumers {
                 Consumers::All => Some(None),
-                Consumers::Together(list) => list.holds(&names[index], groups).then_some(None),
-                Consumers::Each(list) => list.holds(&names[index], groups).then(|| Some(names[index].clone())),
+                Consumers::Together(list) => is_in(list).then_some(None),
+                Consumers::Each(list) => is_in(list).then(|| Some(name.clone())),
             };
             let [Some(user), Some(queue), Some(project)] = [
-                apart(0, &limit.users, &policy.user_groups),
-                apart(1, &limit.queues, &no_groups),
-                apart(2, &limit.projects, &no_groups),
+                apart(&limit.users, &consumer.user, &is_user),
+                apart(&limit.queues, &consumer.queue, &is_queue),
+                apart(&limit.projects, &consumer.project, &is_project),
             ] else {
                 continue;
             };
@@ -196,7 +239,8 @@ impl Catalogue {
             });
         }
         if rules.has_user_limits {
-            let id = self.counters.insert_full((policy.limits.len(), [Some(names[0].clone()), None, None])).0 as u32;
+            let id =
+                self.counters.insert_full((policy.limits.len(), [Some(consumer.user.clone()), None, None])).0 as u32;
             counters.push(Counter {
                 id,
                 name: "JL/U of the host".into(),
@@ -208,6 +252,19 @@ impl Catalogue {
         }
         counters
     }
+}
+
+/// A job as `ACCEPT` sees it, in the order of [`JOB_ATTRIBUTES`].
+fn attributes(consumer: &Consumer, slots: f64, memory: f64, run_limit: Option<u32>) -> [Value; JOB_ATTRIBUTES.len()] {
+    // No requirement can spell a number this large, so it is as good as infinite.
+    let minutes = run_limit.map_or(9e199, |seconds| f64::from(seconds) / 60.0);
+    let Consumer { user, queue, project } = consumer.clone();
+    [Value::Text(user), Value::Text(queue), Value::Text(project), slots.into(), memory.into(), minutes.into()]
+}
+
+fn draws_in_common(counters: &[Counter], needs: &[Need], rules: &Rules) -> bool {
+    let mut claims = needs.iter().flat_map(|need| &need.choices).flatten();
+    counters.iter().any(|counter| !counter.is_per_host) || claims.any(|claim| rules.schema[claim.resource].shared)
 }
 
 /// Each `ACCEPT` is evaluated once for all its hosts, and for all jobs that look alike to the hosts.

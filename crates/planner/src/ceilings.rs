@@ -6,6 +6,10 @@ use model::{HostIndex, JobId};
 
 /// Times from here on are not known. Jobs with no limit end then, in the order in which they started.
 pub const UNKNOWN: u64 = 1 << 60;
+/// No reservation counts on an end from here on. Jobs that a drain has given up on end then.
+pub const NEVER: u64 = 1 << 61;
+/// A job whose run limit is at most so many seconds may start on what a drain holds.
+pub const SHORT_RUN_LIMIT: u32 = 3600;
 
 /// A promise's claim on one host.
 #[derive(Clone, Copy)]
@@ -30,13 +34,20 @@ pub type Marks = smallvec::SmallVec<[Mark; 1]>;
 pub struct Window {
     pub start: u64,
     pub end: u64,
+    /// Whether the job is so short that it starts regardless of drains. It cannot starve one: once only such jobs are
+    /// in a drain's way, that reservation has a known time.
+    pub passes_drains: bool,
 }
 
 impl Window {
+    pub fn new(start: u64, end: u64) -> Self {
+        Window { start, end, passes_drains: false }
+    }
+
     /// Whether the job may be in the way of one that starts at `time`. A drain has no known time.
     #[inline]
     pub fn covers(self, time: u64) -> bool {
-        time >= self.start && (time < self.end || time >= UNKNOWN)
+        time >= self.start && (time < self.end || (time >= UNKNOWN && !self.passes_drains))
     }
 }
 
@@ -61,7 +72,7 @@ impl Ceilings<'_> {
         Ceilings {
             marks: &[],
             job: JobId(0),
-            window: Window { start: 0, end: 0 },
+            window: Window::new(0, 0),
             avoids: false,
             is_last_try: false,
             firm: &[],

@@ -41,6 +41,7 @@ fn demand(bucket: &Bucket, need: &Need) -> String {
         choices,
         spread,
         is_exclusive,
+        takes_whole_hosts,
         units,
         resident,
         select: _,
@@ -54,20 +55,18 @@ fn demand(bucket: &Bucket, need: &Need) -> String {
         prefer: _,
     } = need;
     let counters = Vec::from_iter(bucket.counters.iter().map(|counter| counter.id));
-    format!(
-        "{:?}",
-        (slots, choices, spread, is_exclusive, units, resident, counters, bucket.user(), bucket.verdicts.as_ptr())
-    )
+    let of_part = (slots, choices, spread, is_exclusive, takes_whole_hosts, units, resident);
+    format!("{:?}", (of_part, counters, &bucket.consumer.user, bucket.names_one_host, bucket.verdicts.as_ptr()))
 }
 
 impl Census {
-    /// Gives those of `hosts` that have room, and tells of each cause with its count. All must pass the part's select.
+    /// Gives those of `hosts` that have room, and tells of each cause with its hosts. All must pass the part's select.
     pub fn count(
         &mut self,
         (bucket, need): (&Bucket, &Need),
         (hosts, all): (&HostSet, usize),
         cause_on: impl Fn(HostIndex) -> Option<Cause>,
-        mut tell: impl FnMut(Cause, usize),
+        mut tell: impl FnMut(Cause, &HostSet),
     ) -> HostSet {
         (self.0.len() >= MOST_DEMANDS).then(|| self.0.clear());
         let blank = || Answers { asked: HostSet::empty(all), with_room: HostSet::empty(all), kept: Vec::new() };
@@ -98,7 +97,7 @@ impl Census {
                     nearest = shortfall.filter(|shortfall| shortfall.allowed > allowed).or(nearest);
                 }
             }
-            tell((reason.clone(), nearest), kept.count());
+            tell((reason.clone(), nearest), &kept);
         }
         with_room.clone().intersection(hosts)
     }

@@ -34,13 +34,11 @@ impl World {
                     .for_each(|left| add(Account::Limit(counter.id), fixed + each * share.tasks.into(), left));
             }
             for (claim, _, times) in bucket.claims_of(&shares[..=index]) {
-                let pool = self.stocks[claim.resource.index()]
-                    .as_ref()
-                    .zip(share.host)
-                    .filter(|(stock, host)| stock.is_pool(stock.account(*host)));
-                pool.into_iter().for_each(|(stock, host)| {
-                    add(Account::Pool(claim.resource, stock.account(host)), claim.peak * times, stock.free(host))
-                });
+                let Some(stock) = &self.stocks[claim.resource.index()] else { continue };
+                let account = share.host.map(|host| stock.account(host)).or(stock.only_pool());
+                if let Some(pool) = account.filter(|&account| stock.is_pool(account)) {
+                    add(Account::Pool(claim.resource, pool), claim.peak * times, stock.free_in(pool));
+                }
             }
         }
         costs

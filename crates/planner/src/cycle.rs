@@ -56,7 +56,7 @@ impl Planner {
             self.backfill.as_ref().is_some_and(|backfill| !backfill.is_settled(highest, now.seconds, &self.world));
         let has_freed = std::mem::take(&mut self.has_freed) || is_unsettled;
         (self.timings, self.last_cycle) = (Timings::default(), now.seconds);
-        self.prospects.begin_cycle();
+        self.prospects.forget_idle_hosts();
         self.backfill.iter_mut().for_each(|backfill| backfill.begin_cycle(self.world.hosts.len()));
         match fresh {
             Some(_) if has_freed && self.retry(now, workers, &mut started) => {}
@@ -82,7 +82,7 @@ impl Planner {
         (backfill.as_mut(), Scene { world, prospects, catalogue, rules, running, now: now.seconds })
     }
 
-    /// The time at which a cycle is due even if nothing happens, since a job was promised it.
+    /// The time at which a cycle is due even if nothing happens, since a job was promised it or a drain gives up then.
     pub fn next_due(&self) -> Option<u64> {
         self.backfill.as_ref()?.next_due(self.last_cycle)
     }
@@ -184,15 +184,18 @@ impl Planner {
             }
         }
         self.world.take_stock(&self.rules, now, reliefs);
-        if let (Some(backfill), scene) = self.scene(now) {
-            backfill.review(&scene);
+        if let Some(backfill) = &mut self.backfill {
+            backfill.review_drains(&mut self.running, &self.world, &self.catalogue, now.seconds);
+        }
+        if let (Some(backfill), mut scene) = self.scene(now) {
+            backfill.review(&mut scene);
         }
         (self.blocker, self.is_surveyed) = (None, true);
     }
 
     pub(crate) fn is_queue_open(&self, bucket: BucketId, now: Now) -> bool {
         let queue = self.rules.policy.queues[self.bucket(bucket).queue].as_ref();
-        queue.is_ok_and(|queue| queue.gate.windows.as_ref().is_none_or(|windows| windows.are_open(now.minute_of_week)))
+        queue.is_ok_and(|queue| queue.gate.is_open_at(now.minute_of_week))
     }
 
     pub(crate) fn turn_of(&self, bucket: BucketId, (&job, &submitted): (&JobId, &u64)) -> Turn {

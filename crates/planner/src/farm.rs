@@ -11,7 +11,7 @@ use model::{
 };
 use resreq::{Comparison, Condition, Context, Literal};
 
-use crate::{Rules, layout::Layout};
+use crate::{Rules, layout::Layout, run_limit::cpu_factor_of};
 
 /// Or on a large farm, one host in 32.
 const MOST_HOSTS_IN_A_TERM: usize = 256;
@@ -54,6 +54,25 @@ impl Rules {
     /// What [`crate::Planner::host_faults`] would be for these hosts.
     pub fn host_faults(&self, snapshot: &Snapshot) -> Vec<String> {
         Farm::new(self, snapshot, &Farm::default()).faults
+    }
+
+    /// Those of them that are about a name in a queue which stands for no host. Such a host may yet join.
+    pub fn unknown_names(&self, snapshot: &Snapshot) -> Vec<String> {
+        let mut faults = Vec::new();
+        for (name, queue) in &self.policy.queues {
+            let Ok(queue) = queue else { continue };
+            for item in queue.hosts.iter().flat_map(|hosts| &hosts.0) {
+                if item.name != "none" && !names_hosts(item, &self.policy, snapshot) {
+                    faults.push(format!("queue `{name}`: `{}` in HOSTS is no host or group", item.name));
+                }
+            }
+            if let Some(host) = queue.run_limit_host.as_ref().filter(|_| !self.policy.has_absolute_run_limits)
+                && cpu_factor_of(host, snapshot).is_err()
+            {
+                faults.push(format!("queue `{name}`: `{host}` in RUNLIMIT is no host or model"));
+            }
+        }
+        faults
     }
 }
 
@@ -102,12 +121,7 @@ impl Farm {
                 Condition::Constant(false)
             }));
         }
-        for (name, queue) in &policy.queues {
-            let items = queue.iter().flat_map(|queue| &queue.hosts).flat_map(|hosts| &hosts.0);
-            let unknown = items.filter(|item| item.name != "none" && !names_hosts(item, policy, snapshot));
-            farm.faults
-                .extend(unknown.map(|item| format!("queue `{name}`: `{}` in HOSTS is no host or group", item.name)));
-        }
+        farm.faults.extend(rules.unknown_names(snapshot));
         let attributes = model::JOB_ATTRIBUTES.into_iter().map(|(name, _)| name);
         farm.attributes_read =
             attributes.filter(|name| farm.policies.iter().any(|policy| policy.names(name))).collect();

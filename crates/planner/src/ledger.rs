@@ -2,43 +2,51 @@
 
 use std::collections::HashMap;
 
-use itertools::Itertools;
-use model::{Holding, JobId, JobRequest, Snapshot, Text};
+use model::{Allocation, JobId, Label, Snapshot, Text};
 use serde::{Deserialize, Serialize};
 
 use crate::{Access, MemoryUse, Now, Planner};
 
 /// The running jobs, and what they and the administrator have made of the hosts.
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Ledger {
-    buckets: Vec<Tenants>,
+    /// In the order of their starts, in which backfill takes those with no limit to end.
+    jobs: Vec<RunningJob>,
     memory_uses: Vec<MemoryUse>,
     /// Of the hosts that are not open to everyone.
     access: HashMap<Text, Access>,
-    /// A host, a label, and its latest value there.
-    labels: Vec<[Text; 3]>,
+    labels: Vec<LatestLabel>,
 }
 
-/// The running jobs of one bucket.
 #[derive(Serialize, Deserialize)]
-struct Tenants {
-    request: JobRequest,
-    requirement: String,
-    /// Each with what it holds, and its start.
-    jobs: Vec<(JobId, Vec<Holding>, u64)>,
+struct RunningJob {
+    job: JobId,
+    allocation: Allocation,
+    started: u64,
+    run_limit: Option<u32>,
+}
+
+/// The value that a label last had on a host.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct LatestLabel {
+    pub host: Text,
+    pub label: Label,
 }
 
 impl Planner {
     /// For [`Planner::adopt`].
     pub fn ledger(&self) -> Ledger {
-        let jobs = self.running.iter().map(|(&job, held)| (held.bucket, (job, self.holdings_of(job), held.started)));
-        let tenants = |(bucket, jobs)| {
-            let (request, requirement) = self.catalogue.request_of(bucket);
-            Tenants { request, requirement, jobs }
-        };
+        let mut jobs = Vec::new();
+        for (&job, running) in &self.running {
+            let allocation = self.allocation_of(job).expect("the job runs");
+            let run_limit = self.bucket(running.bucket).run_limit;
+            jobs.push(RunningJob { job, allocation, started: running.started, run_limit });
+        }
+        jobs.sort_unstable_by_key(|running| (running.started, running.job));
         let access = self.world.reported.roster.names.iter().zip(&self.world.access);
         Ledger {
-            buckets: jobs.into_group_map().into_iter().map(tenants).collect(),
+            jobs,
             memory_uses: self.memory_uses.clone(),
             access: access
                 .filter(|(_, access)| **access != Access::default())
@@ -50,14 +58,9 @@ impl Planner {
 
     /// Enters another planner's running jobs. No job of its own may have one of their ids.
     pub fn adopt(&mut self, ledger: &Ledger, now: Now) {
-        // Backfill takes jobs with no limit to end in the order in which it learnt of them.
-        let mut jobs = Vec::new();
-        for tenants in &ledger.buckets {
-            let bucket = self.bucket_of_running(&tenants.request, &tenants.requirement);
-            jobs.extend(tenants.jobs.iter().map(|(job, holdings, started)| (*started, *job, bucket, holdings)));
+        for running in &ledger.jobs {
+            self.resume(running.job, &running.allocation, running.started, running.run_limit);
         }
-        jobs.sort_unstable_by_key(|&(started, job, ..)| (started, job));
-        jobs.into_iter().for_each(|(started, job, bucket, holdings)| self.resume(job, bucket, holdings, started));
         self.world.remember_labels(ledger.labels.iter().cloned());
         self.heed(ledger);
         self.take_stock(now);

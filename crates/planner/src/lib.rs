@@ -9,6 +9,7 @@
 //! There is no I/O here, and the time is an argument.
 
 mod admission;
+mod allocation;
 mod amount;
 mod backfill;
 mod bounds;
@@ -30,6 +31,7 @@ mod prospects;
 mod reasons;
 mod retry;
 mod room;
+mod run_limit;
 mod running;
 mod share;
 mod sieve;
@@ -44,7 +46,7 @@ use std::{
     sync::Arc,
 };
 
-pub use admission::{Admitted, Refusal, Rules};
+pub use admission::{Admitted, Refusal, Rules, UnixGroups};
 use ahash::AHashMap;
 use backfill::Backfill;
 use bucket::Bucket;
@@ -88,6 +90,7 @@ pub struct MemoryUse {
 
 /// What a host's agent and the administrator allow on it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Access {
     /// `badmin hclose`
     pub is_closed: bool,
@@ -95,6 +98,8 @@ pub struct Access {
     pub is_unreachable: bool,
     /// The only users whose jobs it runs, if not all.
     pub users: Option<Arc<[Text]>>,
+    /// The users whose jobs keep failing on it. It takes only those of their jobs that name it alone with `-m`.
+    pub barred_users: Vec<Text>,
 }
 
 impl Access {
@@ -144,6 +149,10 @@ impl Planner {
     pub fn new(rules: Arc<Rules>, discipline: Discipline, snapshot: &Snapshot) -> Self {
         let (world, (waiting, running, memory_uses, catalogue)) =
             (World::new(&rules, snapshot, None), Default::default());
+        let mut backfill = discipline.depth().map(Backfill::new);
+        if let Some(backfill) = &mut backfill {
+            backfill.drains.set_timeout(rules.policy.drain_timeout);
+        }
         Planner {
             rules,
             discipline,
@@ -154,7 +163,7 @@ impl Planner {
             memory_uses,
             matcher: None,
             small_matcher: None,
-            backfill: discipline.depth().map(Backfill::new),
+            backfill,
             is_surveyed: true,
             fresh: None,
             has_freed: false,
@@ -178,16 +187,28 @@ impl Planner {
     /// The bucket for a job, made if it is the first of its kind.
     pub fn bucket_for(&mut self, job: &Admitted) -> Result<BucketId, Refusal> {
         let id = self.catalogue.bucket_for(job, &self.rules, &mut self.world)?;
-        if id.0 as usize == self.waiting.len() {
-            let bucket = self.catalogue.get(id);
-            self.waiting.push(BTreeMap::new());
-            self.fickle.extend(bucket.is_fickle().then_some(id));
-            self.has_timed_claims |=
-                bucket.needs.iter().flat_map(|need| &need.choices).flatten().any(|claim| !claim.phases.is_empty());
-            // A pool's level is written into its hosts' cells only while some bucket reads it.
-            self.fresh.take_if(|_| std::mem::take(&mut self.world.is_view_stale));
-        }
+        self.note_bucket(id);
         Ok(id)
+    }
+
+    /// Makes room for a bucket, if the catalogue has just made it.
+    fn note_bucket(&mut self, id: BucketId) {
+        if (id.0 as usize) < self.waiting.len() {
+            return;
+        }
+        let bucket = self.catalogue.get(id);
+        self.waiting.push(BTreeMap::new());
+        if bucket.is_fickle() {
+            self.fickle.push(id);
+        }
+        self.has_timed_claims |=
+            bucket.needs.iter().flat_map(|need| &need.choices).flatten().any(|claim| !claim.phases.is_empty());
+        // A pool's level is written into its hosts' cells only while some bucket reads it.
+        if std::mem::take(&mut self.world.is_view_stale) {
+            self.fresh = None;
+        }
+        // The idle hosts know only the lists and resources of the buckets that there were.
+        self.prospects.forget_idle_hosts();
     }
 
     /// Adds a job to those that wait.
@@ -216,7 +237,9 @@ impl Planner {
             let old = std::mem::replace(&mut self.world, moved).reported.roster;
             self.catalogue.forget_verdicts(&self.rules, &self.world);
             (self.matcher, self.small_matcher) = (None, None);
-            self.backfill.iter_mut().for_each(Backfill::reset);
+            if let Some(backfill) = &mut self.backfill {
+                *backfill = Backfill::carrying(backfill.depth(), backfill, &old, |_, bucket| Some(bucket));
+            }
             self.fickle = self.buckets().filter(|&id| self.bucket(id).is_fickle()).collect();
             self.prospects = Prospects::default();
             self.resettle(&old);
@@ -240,9 +263,24 @@ impl Planner {
         self.backfill.iter_mut().for_each(Backfill::forget_verdicts);
     }
 
-    /// Takes over the labels that `prefer` goes by from the planner that this one replaces.
+    /// Takes over what the planner that this one replaces knew beyond its jobs: the labels that `prefer` goes by, and
+    /// the reservations. Call it once the jobs are entered, and before the first cycle.
     pub fn succeed(&mut self, earlier: &Planner) {
         self.world.remember_labels(earlier.world.labels());
+        let (Some(depth), Some(old)) = (self.discipline.depth(), &earlier.backfill) else { return };
+        // The reservations' times hang on the order in which jobs with no limit were expected to end.
+        for (job, running) in &mut self.running {
+            if let Some(before) = earlier.running.get(job) {
+                running.until = before.until;
+            }
+        }
+        let bucket_now = |job, before| {
+            let bucket = self.catalogue.counterpart(&earlier.catalogue, before)?;
+            self.waiting[bucket.0 as usize].contains_key(&job).then_some(bucket)
+        };
+        let mut backfill = Backfill::carrying(depth, old, &earlier.world.reported.roster, bucket_now);
+        backfill.drains.set_timeout(self.rules.policy.drain_timeout);
+        self.backfill = Some(backfill);
     }
 
     fn bucket(&self, id: BucketId) -> &Bucket {

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use crate::{
     Admitted, Refusal, Rules,
     amount::Amount,
-    bucket::{Claim, Need},
+    bucket::{Claim, Need, Phase},
     world::World,
 };
 
@@ -53,7 +53,7 @@ pub fn compile(
     rules: &Rules,
     world: &mut World,
 ) -> Result<Need, Refusal> {
-    let (schema, queue) = (&*rules.schema, rules.queue_or_blank(&job.queue));
+    let (schema, queue) = (&*rules.schema, rules.queue(&job.queue)?);
     let local_type =
         job.local_type.clone().map(|host_type| Condition::text("type", Comparison::Equal, Literal::Text(host_type)));
     let queue_select = queue
@@ -102,12 +102,11 @@ pub fn compile(
         if part.compute_units.is_some() || job.combined.forms().any(|(form, _)| form.parts().count() > 1) {
             return Err("shape[...] goes with neither cu[...] nor a compound".to_string().into());
         }
-        // A job that runs already has any number of slots.
-        match *slots.start() {
-            0 => {}
-            // Nor is a job refused for its size while another of its alternatives may do.
-            _ if job.combined.forms().count() > 1 => world.check_size(shape, &spread, &(1..=u32::MAX), false)?,
-            _ => world.check_shape(shape, &spread, &slots)?,
+        // A job is not refused for its size while another of its alternatives may do.
+        if job.combined.forms().count() > 1 {
+            world.check_size(shape, &spread, &(1..=u32::MAX), false)?;
+        } else {
+            world.check_shape(shape, &spread, &slots)?;
         }
     }
     let units = part.compute_units.clone().map(|units| {
@@ -147,7 +146,8 @@ pub fn compile(
         choices,
         spread,
         shape: part.shape.clone().map(Box::new),
-        is_exclusive: job.is_exclusive || part.shape.is_some(),
+        is_exclusive: job.is_exclusive || job.takes_whole_hosts || part.shape.is_some(),
+        takes_whole_hosts: job.takes_whole_hosts,
         same,
         units: units.transpose()?,
         resident,
@@ -172,12 +172,10 @@ fn claim(reservation: &Reservation, rules: &Rules, world: &mut World) -> Result<
     };
     // Nothing reports a static resource's use, so when its reservation ended it would be given out twice.
     let amounts = reservation.amounts.iter().enumerate().filter(|_| terms.durations.is_some() && resource.dynamic);
-    let phase = |(index, amount): (usize, &f64)| {
-        (
-            amount * unit,
-            terms.durations.iter().flatten().nth(index).copied(),
-            terms.decays.iter().flatten().nth(index) == Some(&true),
-        )
+    let phase = |(index, amount): (usize, &f64)| Phase {
+        amount: Amount::of(amount * unit),
+        seconds: terms.durations.iter().flatten().nth(index).copied(),
+        decays: terms.decays.iter().flatten().nth(index) == Some(&true),
     };
     world.stock_up(id);
     Ok(Claim {

@@ -14,7 +14,7 @@ pub struct Prospects {
 }
 
 impl Prospects {
-    pub fn begin_cycle(&mut self) {
+    pub fn forget_idle_hosts(&mut self) {
         self.idle = None;
     }
 

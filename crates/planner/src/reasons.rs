@@ -14,10 +14,10 @@ use crate::{
     amount::Amount,
     backfill::Backfill,
     bounds::Part,
-    bucket::{Bucket, Counted},
+    bucket::{Bucket, Counted, LIST_REASONS},
     candidates::Candidates,
     ceilings::Ceilings,
-    census::Census,
+    census::{Cause, Census},
     place::{Miss, try_out},
     room::Obstacle,
     share::Share,
@@ -49,7 +49,13 @@ impl Tally {
         hosts: &HostSet,
     ) -> HostSet {
         let cause_on = |host| Some(describe(best_room(worlds, bucket, index, host).err()?, world, bucket, index, host));
-        let tell = |(reason, shortfall), count| self.add(reason, world.is_idle, count, shortfall);
+        let tell = |(reason, mut shortfall): Cause, kept: &HostSet| {
+            if reason == Reason::Slots && shortfall.as_ref().is_some_and(|nearest| nearest.allowed == 0.0) {
+                let total = kept.iter().map(|host| f64::from(world.hosts[host.index()].slots)).sum();
+                shortfall = Some(Shortfall { needed: total, allowed: 0.0, among: Among::FullHosts, unit: slots() });
+            }
+            self.add(reason, world.is_idle, kept.count(), shortfall);
+        };
         census.count((bucket, &bucket.needs[index]), (hosts, world.hosts.len()), cause_on, tell)
     }
 
@@ -179,7 +185,7 @@ impl Explainer {
     ) -> (Tally, Vec<(HostIndex, u32)>) {
         let (world, rules, need, mut tally) = (&planner.world, &*planner.rules, &bucket.needs[index], Tally::default());
         let mut hosts = world.all_hosts();
-        for (list, reason) in bucket.lists.into_iter().zip([Reason::NotAsked, Reason::NotInQueue]) {
+        for (list, reason) in bucket.lists.into_iter().zip(LIST_REASONS) {
             hosts = list
                 .into_iter()
                 .fold(hosts, |hosts, list| tally.keep(hosts, &world.farm.list(list).hosts, &reason, true));
@@ -312,6 +318,7 @@ fn describe(
         Obstacle::Select => Reason::Select,
         Obstacle::NoComputeUnit => Reason::NoComputeUnit,
         Obstacle::OtherUser => Reason::OtherUser,
+        Obstacle::UserBarred => Reason::UserBarred,
         Obstacle::NotAccepted => Reason::NotAccepted,
         Obstacle::RunsExclusiveJob => Reason::RunsExclusiveJob,
         Obstacle::NotEmpty => Reason::NotEmpty,

@@ -63,8 +63,8 @@ impl Planner {
         }
     }
 
-    /// Takes a hopeless bucket from the heads, whoever found it so.
-    pub(crate) fn is_hopeless(&mut self, id: BucketId) -> bool {
+    /// Whether a bucket's jobs would not start even on an idle cluster. Only whole cycles try such a bucket again.
+    pub fn is_hopeless(&mut self, id: BucketId) -> bool {
         self.changing(id, |Planner { prospects, world, catalogue, rules, .. }| {
             prospects.is_hopeless(id, world, catalogue, rules)
         })

@@ -15,6 +15,7 @@ use crate::{
 pub enum Obstacle<'a> {
     Closed,
     OtherUser,
+    UserBarred,
     NotListed,
     Select,
     NoComputeUnit,
@@ -41,8 +42,9 @@ impl World {
     }
 
     /// The fewest tasks that a host must take to be of any use.
-    pub fn fewest_on(&self, Need { spread, slots, .. }: &Need, host: HostIndex) -> u32 {
+    pub fn fewest_on(&self, Need { spread, slots, takes_whole_hosts, .. }: &Need, host: HostIndex) -> u32 {
         match spread {
+            _ if *takes_whole_hosts => self.hosts[host.index()].slots,
             Spread::OneHost => *slots.start(),
             Spread::Block(block) => *block,
             Spread::PerHost { .. } => slots.start().saturating_sub(1) % self.tile(spread, host) + 1,
@@ -89,11 +91,13 @@ impl World {
         let (need, require) =
             (&bucket.needs[share.need as usize], |holds: bool, obstacle| if holds { Ok(()) } else { Err(obstacle) });
         require(state.is_open, Obstacle::Closed)?;
-        let users = self.access.get(host.index()).and_then(|access| access.users.as_ref());
-        require(
-            users.is_none_or(|users| users.iter().any(|user| Some(user.as_str()) == bucket.user())),
-            Obstacle::OtherUser,
-        )?;
+        if let Some(access) = self.access.get(host.index()) {
+            let user = &bucket.consumer.user;
+            require(access.users.as_ref().is_none_or(|users| users.contains(user)), Obstacle::OtherUser)?;
+            // A bar is lifted in time, so it does not count on an idle cluster.
+            let is_exempt = self.is_idle || bucket.names_one_host;
+            require(is_exempt || !access.barred_users.contains(user), Obstacle::UserBarred)?;
+        }
         require(
             bucket.lists.iter().flatten().all(|&list| self.farm.list(list).hosts.contains(host)),
             Obstacle::NotListed,

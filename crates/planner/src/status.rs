@@ -3,10 +3,11 @@
 use matcher::Matches;
 use model::{
     HostIndex, JobId, ResourceId, Snapshot, Text,
+    builtin::{MAXMEM, MEM},
     reason::{Promised, Reason},
 };
 
-use crate::{BucketId, Planner, ceilings::UNKNOWN};
+use crate::{BucketId, Planner, ceilings::UNKNOWN, sieve::Sieve};
 
 /// One host in the ledger.
 pub struct HostStatus<'a> {
@@ -22,6 +23,8 @@ pub struct HostStatus<'a> {
     pub is_locked: bool,
     /// What is reserved on it, or in a pool that it shares.
     pub reserved: Vec<(ResourceId, f64)>,
+    /// The megabytes that another job could reserve there, if the host reports its memory.
+    pub available_memory: Option<f64>,
 }
 
 impl Planner {
@@ -46,13 +49,30 @@ impl Planner {
             slots_per_user: world.farm.user_limits[host.index()],
             is_locked: state.locks > 0,
             reserved: reserved.filter(|(_, amount)| *amount != 0.0).collect(),
+            available_memory: self.available_memory(host),
         }
+    }
+
+    fn available_memory(&self, host: HostIndex) -> Option<f64> {
+        let reported = self.world.reported.value(host, MEM).number()?;
+        let available = match &self.world.stocks[MEM.index()] {
+            Some(stock) => stock.free(host).get(),
+            None => reported.min(self.world.reported.value(host, MAXMEM).number().unwrap_or(reported)),
+        };
+        Some(available.max(0.0).floor())
     }
 
     /// The hosts that a list names, or the first of its words that names none.
     pub fn hosts_named(&self, names: &model::policy::NameList) -> Result<model::HostSet, crate::Refusal> {
         crate::farm::check_names(names, &self.rules.policy, &self.world.view)?;
         Ok(names.hosts(&self.rules.policy.host_groups, &self.world.view.roster))
+    }
+
+    /// How many open hosts a bucket's jobs could use at some load.
+    pub fn usable_hosts(&self, bucket: BucketId) -> usize {
+        let usable = Sieve::default().ever_usable(&self.world, self.bucket(bucket), 0, &self.rules);
+        let states = usable.iter().map(|host| self.world.hosts[host.index()]);
+        states.filter(|state| state.is_open && state.slots > 0).count()
     }
 
     /// Every bucket that has been made.

@@ -74,8 +74,12 @@ impl Stock {
 
     #[inline]
     pub fn free(&self, host: HostIndex) -> Amount {
-        let account = &self.accounts[self.account(host)];
-        account.limit - account.reserved
+        self.free_in(self.account(host))
+    }
+
+    #[inline]
+    pub fn free_in(&self, account: usize) -> Amount {
+        self.accounts[account].limit - self.accounts[account].reserved
     }
 
     /// What running jobs hold now of the host's own, or of its pool.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ahash::AHashMap;
 use matcher::{Buckets, HostTest, Spent};
 use model::{
-    Column, HostIndex, HostSet, ResourceId, Roster, Snapshot, Text, builtin::*, policy::Bound, reason::Reason,
+    Column, HostIndex, HostSet, Label, ResourceId, Roster, Snapshot, Text, builtin::*, policy::Bound, reason::Reason,
 };
 use smallvec::SmallVec;
 
@@ -14,6 +14,7 @@ use crate::{
     amount::Amount,
     bucket::{Allowance, Bucket, Counted, Counter, CounterHosts},
     farm::Farm,
+    ledger::LatestLabel,
     share::Share,
     stock::Stock,
 };
@@ -115,16 +116,17 @@ impl World {
     }
 
     /// Each host and label, with its latest value there.
-    pub fn labels(&self) -> impl Iterator<Item = [Text; 3]> {
-        self.residents.iter().map(|((host, label), resident)| {
-            [self.view.name(*host).as_str().into(), label.clone(), resident.latest.clone()]
+    pub fn labels(&self) -> impl Iterator<Item = LatestLabel> {
+        self.residents.iter().map(|((host, name), resident)| LatestLabel {
+            host: self.view.name(*host).as_str().into(),
+            label: Label { name: name.clone(), value: resident.latest.clone() },
         })
     }
 
-    pub fn remember_labels(&mut self, labels: impl Iterator<Item = [Text; 3]>) {
-        for [host, label, latest] in labels {
+    pub fn remember_labels(&mut self, labels: impl Iterator<Item = LatestLabel>) {
+        for LatestLabel { host, label } in labels {
             if let Some(host) = self.view.roster.find(&host) {
-                self.residents.entry((host, label)).or_default().latest = latest;
+                self.residents.entry((host, label.name)).or_default().latest = label.value;
             }
         }
     }
@@ -207,11 +209,7 @@ impl World {
                         Some(status) => Reason::Closed(status.into()),
                     })
                 }
-                Some((row, _))
-                    if row.gate.windows.as_ref().is_some_and(|windows| !windows.are_open(now.minute_of_week)) =>
-                {
-                    Some(Reason::HostWindow)
-                }
+                Some((row, _)) if !row.gate.is_open_at(now.minute_of_week) => Some(Reason::HostWindow),
                 Some((_, beyond)) => beyond
                     .iter()
                     .find(|(_, test)| test.passes(view, host))
@@ -354,8 +352,12 @@ impl World {
                 )
             }
             Counted::Resource(id) => {
-                let claim = bucket.claims_of(shares).find(|(claim, ..)| claim.resource == id);
-                claim.map_or(Default::default(), |(claim, ..)| claim.cost(Bucket::is_first_host(shares)))
+                let mut total = (Amount::ZERO, Amount::ZERO);
+                for (claim, ..) in bucket.claims_of(shares).filter(|(claim, ..)| claim.resource == id) {
+                    let (fixed, each) = claim.cost(Bucket::is_first_host(shares));
+                    total = (total.0 + fixed, total.1 + each);
+                }
+                total
             }
         }
     }

@@ -16,7 +16,7 @@ fn each_case_gives_its_normal_form_or_its_fault() {
             case.lines().filter(|line| !["@", "=> ", "!! ", "?? "].iter().any(|mark| line.starts_with(mark))).collect();
         let context = Context {
             schema: matches!(marked("@")[..], ["tables" | "from"]).then_some(&schema),
-            units: Units { memory: if marked("@") == ["GB"] { 1024.0 } else { 1.0 }, tmp: 1.0 },
+            units: Units { memory: if marked("@") == ["GB"] { 1024.0 } else { 1.0 }, ..Units::default() },
             submitter: (marked("@") == ["from"])
                 .then(|| Submitter { host_type: Some("X".into()), model: Some("M".into()) }),
         };

@@ -9,7 +9,9 @@ use tokio::{sync::watch, time::timeout};
 use tokio_stream::{StreamExt, wrappers::WatchStream};
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::{Assignment, Error, Master, Peer, Report, Session, delay::Delays, snapshot::Sharing, tunnel, wire};
+use crate::{
+    Assignment, Error, Master, Peer, RemoteAgent, Report, Session, delay::Delays, snapshot::Sharing, tunnel, wire,
+};
 
 /// The time that a peer has to prove itself, and to say what a call is for.
 pub const GREETING_TIME: Duration = Duration::from_secs(20);
@@ -42,7 +44,8 @@ impl<M: Master> wire::master_server::Master for Conversation<M> {
         let host = master.admit(&self.peer).map_err(|reason| self.refuse(reason))?;
         let hello =
             timeout(GREETING_TIME, messages.message()).await.map_err(|_| Status::deadline_exceeded("no Hello came"));
-        let claimed = hello.flatten().map_err(|status| self.refuse(status.into()))?.unwrap_or_default().host;
+        let hello = hello.flatten().map_err(|status| self.refuse(status.into()))?.unwrap_or_default();
+        let claimed = hello.host;
         if !claimed.eq_ignore_ascii_case(host.as_str()) {
             return Err(self.refuse(Error(format!(
                 "it reports for {:?} with the certificate of `{host}`",
@@ -55,7 +58,11 @@ impl<M: Master> wire::master_server::Master for Conversation<M> {
         };
         let session = master
             .clone()
-            .open(host.clone(), self.peer.clone(), Box::new(outbox.clone()))
+            .open(
+                host.clone(),
+                RemoteAgent { peer: self.peer.clone(), instance: hello.instance },
+                Box::new(outbox.clone()),
+            )
             .map_err(|reason| self.refuse(reason))?;
         let address = self.peer.address;
         tokio::spawn(async move {

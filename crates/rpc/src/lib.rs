@@ -21,7 +21,7 @@ mod wire;
 pub use authority::{Authority, Enrolment, Fingerprint, Register};
 pub use link::{Link, Target};
 pub use local::{LocalAgent, Reread, accept, asynchronous, fetch_snapshot, request_reconfiguration, serve_local};
-pub use master::{Master, Outbox, Peer, Session};
+pub use master::{Master, Outbox, Peer, RemoteAgent, Session};
 pub use report::{Assignment, Description, Externals, INTERVALS, Report};
 pub use server::{listen, serve};
 pub use snapshot::{Encoded, SnapshotSource};

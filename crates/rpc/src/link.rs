@@ -68,11 +68,14 @@ pub struct Target {
 }
 
 /// The connection to the master, or why there is none.
-pub struct Link(Mutex<Result<MasterClient<Channel>, Error>>);
+pub struct Link {
+    client: Mutex<Result<MasterClient<Channel>, Error>>,
+    instance: u64,
+}
 
 impl Default for Link {
     fn default() -> Self {
-        Link(Mutex::new(Err(Error("the agent is still connecting".into()))))
+        Link { client: Mutex::new(Err(Error("the agent is still connecting".into()))), instance: fastrand::u64(..) }
     }
 }
 
@@ -88,7 +91,7 @@ impl Link {
         loop {
             let (start, attempt) = (Instant::now(), async { self.attend_once(&target()?, reports(), &assign).await });
             let Err(reason) = attempt.await;
-            let before = std::mem::replace(&mut *self.0.lock(), Err(reason.clone()));
+            let before = std::mem::replace(&mut *self.client.lock(), Err(reason.clone()));
             if before.as_ref().err() != Some(&reason) {
                 tracing::warn!("no link to the master: {reason}");
             }
@@ -121,14 +124,19 @@ impl Link {
         let session = async {
             let mut client = MasterClient::with_origin(channel, origin());
             let mut writer = wire::ReportWriter { epoch: Instant::now(), last: None };
-            let hello = wire::FromAgent { host: target.host.to_string(), ..wire::FromAgent::default() };
+            let hello = wire::FromAgent {
+                host: target.host.to_string(),
+                version: jobs::protocol::VERSION,
+                instance: self.instance,
+                ..wire::FromAgent::default()
+            };
             // No report goes before the master has answered, so the Hello's delay says nothing of theirs.
             let (unanswered, answer) = watch::channel(());
             let wait = WatchStream::from_changes(answer).filter_map(|()| None);
             let messages = tokio_stream::once(hello).chain(wait).chain(reports.map(move |report| writer.write(report)));
             let mut assignments = client.attend(messages).await?.into_inner();
             drop(unanswered);
-            *self.0.lock() = Ok(client);
+            *self.client.lock() = Ok(client);
             tracing::info!("reporting to {}:{} as {}", target.master, target.port, target.host);
             loop {
                 assign(
@@ -145,7 +153,7 @@ impl Link {
 
     /// Joins `local` to the scheduler, as this user's connection or else as the agent's own, until either end closes.
     pub async fn tunnel(&self, user: Option<&str>, local: UnixStream) -> Result<(), Error> {
-        let (mut client, (from, to)) = (self.0.lock().clone()?, local.into_split());
+        let (mut client, (from, to)) = (self.client.lock().clone()?, local.into_split());
         let first = wire::Chunk { data: user.unwrap_or_default().to_string().into() };
         let replies = client.tunnel(tokio_stream::once(first).chain(tunnel::chunks(from))).await?;
         tunnel::deliver(replies.into_inner(), to).await;
@@ -155,7 +163,7 @@ impl Link {
 
 impl SnapshotSource for Link {
     async fn snapshot(&self) -> Result<Encoded, Error> {
-        let client = self.0.lock().clone();
+        let client = self.client.lock().clone();
         let fetch = async { Encoded::collect(client?.get_snapshot(wire::Empty {}).await?.into_inner()).await };
         let fetched = timeout(SNAPSHOT_TIME, fetch).await.unwrap_or_else(|_| Err(Error("it does not answer".into())));
         fetched.map_err(|cause| Error(format!("cannot reach the master: {cause}")))

@@ -16,6 +16,15 @@ pub struct Peer {
     pub fingerprint: Fingerprint,
 }
 
+/// An agent on another host.
+#[derive(Clone, Debug)]
+pub struct RemoteAgent {
+    /// Its connection.
+    pub peer: Peer,
+    /// It is the same on all the connections of one run of an agent, and tells that from any other with its name.
+    pub instance: u64,
+}
+
 /// Takes a host's assignments to it, or the reason why its session is over.
 pub type Outbox = Box<dyn Fn(Result<Assignment, Error>) + Send>;
 
@@ -26,8 +35,8 @@ pub trait Master: SnapshotSource {
 
     /// The host that a peer is, if it is welcome.
     fn admit(&self, peer: &Peer) -> Result<HostName, Error>;
-    /// Starts the session of an admitted host, in place of any other.
-    fn open(self: Arc<Self>, host: HostName, peer: Peer, outbox: Outbox) -> Result<Self::Session, Error>;
+    /// Starts the session of an admitted host, unless another agent has it.
+    fn open(self: Arc<Self>, host: HostName, agent: RemoteAgent, outbox: Outbox) -> Result<Self::Session, Error>;
     /// A connection to the scheduler, which has been told that it is for this user of the peer, or for the peer itself.
     fn scheduler(&self, peer: &Peer, user: Option<&str>) -> impl Future<Output = Result<UnixStream, Error>> + Send;
     /// Hears of a peer that was turned away or cut off.

@@ -65,6 +65,8 @@ impl ReportWriter {
         FromAgent {
             clock: (sampled - self.epoch).as_nanos() as i64 - (self.epoch - sampled).as_nanos() as i64,
             host: String::new(),
+            version: 0,
+            instance: 0,
             description: is_new.0.then(|| Description {
                 interval_nanoseconds: description.interval.as_nanos() as u64,
                 values: to_pairs(&description.values),

@@ -1,17 +1,27 @@
-//! A query's jobs, page by page. No transaction stays open between pages, so a slow reader holds nothing up.
+//! A query's jobs, page by page.
+//!
+//! No transaction stays open between pages, and a page looks at a bounded number of rows. So neither a slow reader nor
+//! a large array keeps the write-ahead log from being started again.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, ops::ControlFlow};
 
 use jobs::{
     Millis,
-    protocol::{Filter, Listed},
+    protocol::{Filter, JobRange, Listed, ListedJob, Page},
 };
 
-use crate::{Error, Records};
+use crate::{Error, Records, Viewer};
+
+const MAX_PAGE_BYTES: usize = 4 << 20;
+/// The rows that one page may look at, whether it takes them or not.
+const MAX_ROWS_READ: usize = 20_000;
 
 /// Where a query stands.
 pub struct Listing {
     filter: Filter,
+    viewer: Viewer,
+    /// Submissions that finished before this are left out.
+    since: Millis,
     /// The submissions still to go through, once they are known.
     numbers: Option<VecDeque<u32>>,
     /// The index to go on from in the first of them.
@@ -20,53 +30,62 @@ pub struct Listing {
 
 impl Listing {
     /// The start of the jobs of `filter`.
-    pub fn new(mut filter: Filter) -> Self {
-        filter.ids.sort_by_key(|(number, _)| *number);
-        Listing { filter, numbers: None, start: 0 }
+    pub fn new(mut filter: Filter, viewer: Viewer, since: Millis) -> Self {
+        filter.ids.sort_by_key(|range| range.number);
+        Listing { filter, viewer, since, numbers: None, start: 0 }
     }
 
-    /// Whether another page may have jobs.
-    pub fn has_more(&self) -> bool {
-        self.numbers.as_ref().is_none_or(|numbers| !numbers.is_empty())
-    }
-
-    /// The next so many jobs, less the submissions that finished before `since`.
-    pub fn page(&mut self, records: &Records, since: Millis, mut room: usize) -> Result<Vec<Listed>, Error> {
-        const MOST_BYTES: usize = 4 << 20;
-        let (filter, mut page, mut bytes) = (&self.filter, Vec::new(), 0);
-        let numbers = self.numbers.take().map_or_else(|| records.numbers(filter, since).map(VecDeque::from), Ok)?;
-        let numbers = self.numbers.insert(numbers);
-        while let Some(&number) = numbers.front().filter(|_| room > 0 && bytes < MOST_BYTES) {
-            let submitted =
-                records.submission(number, 0)?.ok_or_else(|| Error::Damaged(number, "it is gone".into()))?;
-            let first = filter.ids.partition_point(|(other, _)| *other < number);
-            let asked =
-                filter.ids[first..].iter().take_while(|(other, _)| *other == number).map(|(_, indices)| indices);
-            let (mut jobs, mut rest) = (Vec::new(), None);
-            records.for_each_job(&submitted, self.start, &filter.states, |id, job| {
-                let holds =
-                    |indices: &Option<jobs::Indices>| indices.as_ref().is_none_or(|some| some.contains(id.index()));
-                let is_on = |host: &model::Text| {
-                    let mut holdings = job.dispatch().into_iter().flat_map(|(_, dispatch)| &dispatch.holdings);
-                    holdings.any(|holding| holding.tasks > 0 && holding.host.eq_ignore_ascii_case(host))
-                };
-                let is_wanted = (filter.ids.is_empty() || asked.clone().any(holds))
-                    && filter.name.as_ref().is_none_or(|(_, indices)| holds(indices))
-                    && filter.host.as_ref().is_none_or(is_on);
-                match is_wanted {
-                    true if jobs.len() == room => rest = Some(id.index()),
-                    true => jobs.push((id.index(), job, None)),
-                    false => {}
+    /// The next jobs, up to `room` of them. A page may be empty and yet not be the last.
+    pub fn page(&mut self, records: &Records, mut room: usize) -> Result<Page, Error> {
+        let mut numbers = match self.numbers.take() {
+            Some(numbers) => numbers,
+            None => records.numbers(&self.filter, &self.viewer, self.since)?.into(),
+        };
+        let mut submissions = Vec::new();
+        let mut bytes = 0;
+        let mut rows_read = 0;
+        while let Some(&number) = numbers.front()
+            && room > 0
+            && bytes < MAX_PAGE_BYTES
+            && rows_read < MAX_ROWS_READ
+        {
+            let submitted = records.submission(number)?.ok_or_else(|| Error::Damaged(number, "it is gone".into()))?;
+            let ranges = self.ranges_of(number);
+            let mut jobs = Vec::new();
+            let mut next_index = None;
+            records.for_each_job(&submitted, self.start, &self.filter.states, |id, job| {
+                let index = id.index();
+                if jobs.len() == room || rows_read == MAX_ROWS_READ {
+                    next_index = Some(index);
+                    return ControlFlow::Break(());
                 }
-                rest.is_none()
+                rows_read += 1;
+                if let Some(job) = job
+                    && (ranges.is_empty() || ranges.iter().any(|range| range.contains(index)))
+                    && self.filter.takes_element(index, Some(&job))
+                {
+                    jobs.push(ListedJob { index, job, live: None });
+                }
+                ControlFlow::Continue(())
             })?;
-            numbers.pop_front_if(|_| rest.is_none());
-            (self.start, room) = (rest.unwrap_or(0), room - jobs.len());
+            if next_index.is_none() {
+                numbers.pop_front();
+            }
+            self.start = next_index.unwrap_or(0);
+            room -= jobs.len();
             if !jobs.is_empty() {
-                bytes += submitted.spec.command.len() + submitted.combined.len();
-                page.push(Listed { submitted, jobs });
+                bytes += submitted.spec.command.len() + submitted.effective.requirement.len();
+                submissions.push(Listed { submitted, jobs });
             }
         }
-        Ok(page)
+        let has_more = !numbers.is_empty();
+        self.numbers = Some(numbers);
+        Ok(Page { submissions, has_more })
+    }
+
+    /// The filter's job IDs that are about this submission.
+    fn ranges_of(&self, number: u32) -> &[JobRange] {
+        let ids = &self.filter.ids;
+        &ids[ids.partition_point(|range| range.number < number)..ids.partition_point(|range| range.number <= number)]
     }
 }

@@ -1,59 +1,100 @@
 //! The scheduler's own connection.
 
-use std::{
-    fs::{self, File, TryLockError},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
-    path::Path,
-};
+use std::{fs::File, path::Path, time::Duration};
 
 use jobs::{Job, Millis, Payload, Submitted, encode, protocol::Receipt};
 use model::JobId;
 use rusqlite::{Connection, Params, params};
 
 use crate::{
-    Error, Records,
-    schema::{UNFINISHED, migrate},
+    Counter, Error, Records,
+    files::{self, OpenFile},
+    migrations::{UNFINISHED, migrate},
+    rows,
 };
+
+/// SQLite starts its log again only at a moment when nobody reads. Past this size the writer waits for such a moment.
+const MAX_LOG_BYTES: u64 = 16 << 20;
+/// The longest that it waits. Readers hold the log for one page of a listing, which takes milliseconds.
+const READER_WAIT: Duration = Duration::from_secs(2);
+/// The free pages that are kept for reuse beyond an eighth of the file, and the most that one step gives back.
+const SPARE_PAGES: u32 = 2048;
+/// SQLite's number for `auto_vacuum = INCREMENTAL`.
+const INCREMENTAL_VACUUM: u32 = 2;
 
 /// The store, locked against any other writer. Changes are on disk only after [`Store::commit`].
 pub struct Store {
     /// Reads that see the changes not yet committed.
     pub records: Records,
+    database: OpenFile,
+    log: OpenFile,
     _lock: File,
 }
 
 impl Store {
     /// Opens the store in `folder`, making or migrating it as needed.
     pub fn open(folder: &Path) -> Result<Self, Error> {
-        let at_folder = |cause| Error::File(folder.into(), cause);
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(at_folder)?;
-        let private = |path| File::options().create(true).append(true).mode(0o600).open(path).map_err(at_folder);
-        let lock = private(folder.join("lock"))?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => Error::Taken(folder.into()),
-            TryLockError::Error(cause) => at_folder(cause),
-        })?;
-        // SQLite gives its other files the mode of this one.
-        private(Records::path(folder))?;
+        let lock = files::create_and_lock(folder)?;
         let mut connection = Connection::open(Records::path(folder))?;
-        connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
+        connection.busy_timeout(READER_WAIT)?;
         connection.set_prepared_statement_cache_capacity(64);
+        connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")?;
+        connection.execute_batch("PRAGMA synchronous = FULL")?;
         migrate(&mut connection)?;
-        Ok(Store { records: Records(connection), _lock: lock })
+        let store = Store {
+            records: Records(connection),
+            database: OpenFile::at(Records::path(folder))?,
+            log: OpenFile::at(folder.join("jobs.db-wal"))?,
+            _lock: lock,
+        };
+        // A file that was made without that mode gets it only by being written anew.
+        if store.pragma("auto_vacuum")? != INCREMENTAL_VACUUM {
+            store.records.0.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?;
+        }
+        Ok(store)
     }
 
-    fn change(&self, statement: &str, values: impl Params) -> Result<(), Error> {
+    fn pragma(&self, name: &str) -> Result<u32, Error> {
+        Ok(self.records.0.pragma_query_value(None, name, |row| row.get(0))?)
+    }
+
+    /// The connection, within a transaction.
+    fn transaction(&self) -> Result<&Connection, Error> {
         let connection = &self.records.0;
         if connection.is_autocommit() {
             connection.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
         }
-        Ok(connection.prepare_cached(statement)?.execute(values).map(drop)?)
+        Ok(connection)
+    }
+
+    fn change(&self, statement: &str, values: impl Params) -> Result<(), Error> {
+        self.transaction()?.prepare_cached(statement)?.execute(values)?;
+        Ok(())
     }
 
     /// Puts the changes on disk.
     pub fn commit(&self) -> Result<(), Error> {
-        if !self.records.0.is_autocommit() {
-            self.records.0.prepare_cached("COMMIT")?.execute([])?;
+        let connection = &self.records.0;
+        if connection.is_autocommit() {
+            return Ok(());
+        }
+        self.database.bytes()?;
+        let log_bytes = self.log.bytes()?;
+        connection.prepare_cached("COMMIT")?.execute([])?;
+        if log_bytes > MAX_LOG_BYTES {
+            // The changes are safe whether this works or not, and the next commit tries again.
+            connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").ok();
+        }
+        Ok(())
+    }
+
+    /// Gives some free pages back to the file system, if there are many. Call it now and then, before a commit.
+    pub fn shrink(&self) -> Result<(), Error> {
+        if self.pragma("freelist_count")? > SPARE_PAGES + self.pragma("page_count")? / 8 {
+            let mut statement = self.transaction()?.prepare(&format!("PRAGMA incremental_vacuum({SPARE_PAGES})"))?;
+            // Each step of the statement frees one page.
+            let mut steps = statement.query([])?;
+            while steps.next()?.is_some() {}
         }
         Ok(())
     }
@@ -71,11 +112,17 @@ impl Store {
         self.commit()
     }
 
+    /// Sets a counter.
+    pub fn set_counter(&self, counter: Counter, value: u64) -> Result<(), Error> {
+        self.change("INSERT OR REPLACE INTO counters VALUES (?, ?)", params![counter.name(), value as i64])
+    }
+
     /// Keeps what the submissions from `number` on share, and the answer that they got.
     pub fn add_batch(
         &self,
         number: u32,
-        (user, token): (&str, u64),
+        user: &str,
+        token: u64,
         receipts: &[Result<Receipt, String>],
         payload: &Payload,
     ) -> Result<(), Error> {
@@ -90,9 +137,12 @@ impl Store {
 
     /// Keeps a submission.
     pub fn add_submission(&self, new: &Submitted) -> Result<(), Error> {
-        let values =
-            params![new.number, UNFINISHED, new.user(), new.queue(), new.project(), new.public_name(), encode(new)];
-        self.change("INSERT INTO submissions VALUES (?, ?, ?, ?, ?, ?, ?)", values)
+        rows::insert_submission(self.transaction()?, new, UNFINISHED)
+    }
+
+    /// Notes that a submission's `-w` holds. It is not asked again, since a condition with `!` can stop holding.
+    pub fn mark_dependency_met(&self, number: u32) -> Result<(), Error> {
+        rows::mark_dependency_met(self.transaction()?, number)
     }
 
     /// Notes that the last of a submission's jobs has finished.
@@ -102,14 +152,16 @@ impl Store {
 
     /// Keeps a job as it now stands.
     pub fn put_job(&self, id: JobId, job: &Job) -> Result<(), Error> {
-        let values = params![id.number(), id.index(), job.state() as u8, encode(&job.events())];
-        self.change("INSERT OR REPLACE INTO jobs VALUES (?, ?, ?, ?)", values)
+        rows::put_job(self.transaction()?, id, job)
     }
 
-    /// Notes that the administrator has opened or closed a host.
-    pub fn set_host_open(&self, name: &str, is_open: bool) -> Result<(), Error> {
-        let [open, close] =
-            ["DELETE FROM closed_hosts WHERE name = ?", "INSERT OR IGNORE INTO closed_hosts VALUES (?)"];
-        self.change(if is_open { open } else { close }, [name])
+    /// Notes that the administrator has opened a host.
+    pub fn open_host(&self, name: &str) -> Result<(), Error> {
+        self.change("DELETE FROM closed_hosts WHERE name = ?", [name])
+    }
+
+    /// Notes that the administrator has closed a host.
+    pub fn close_host(&self, name: &str) -> Result<(), Error> {
+        self.change("INSERT OR IGNORE INTO closed_hosts VALUES (?)", [name])
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use cli::{Cluster, Output};
-use jobs::State;
+use jobs::{State, protocol::Detail};
 
 use super::{
     details::{self, Style},
@@ -33,14 +33,14 @@ impl Arguments {
         let (mut counts, mut is_first) = ([0u64; 2], true);
         let mut measures =
             ["CPU time", "Wait time", "Run time", "Turnaround time"].map(|name| (name, 0.0, 0.0f64, f64::INFINITY));
-        let missing = for_each(cluster, &filter, false, |row| {
+        let missing = for_each(cluster, &filter, Detail::Stored, |row| {
             counts[usize::from(row.job.state() == State::Exited)] += 1;
-            let seconds = row.seconds_by_state(0);
+            let times = row.times(0);
             let values = [
                 row.usage().map_or(0.0, |usage| usage.cpu_seconds),
-                seconds[0] + seconds[1],
+                times.pending + times.held,
                 row.run_seconds(0),
-                seconds.iter().sum(),
+                times.total(),
             ];
             for ((_, total, most, least), value) in measures.iter_mut().zip(values) {
                 (*total, *most, *least) = (*total + value, most.max(value), least.min(value));

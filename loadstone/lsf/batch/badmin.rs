@@ -1,17 +1,18 @@
 //! `badmin`
 
-use anyhow::{Error, Result, bail};
+use anyhow::{Error, Result, ensure};
 use cli::{Cluster, Output};
+use formats::config::{Farm, SchedulerSettings};
 use itertools::Itertools;
 use jobs::protocol::Request;
-use model::Text;
+use model::{Text, policy::NameList};
 
 use super::perfmon;
 use crate::lsf::lsadmin;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Let hosts take jobs again
+    /// Let hosts take jobs again, also those of users whose jobs kept failing there
     Hopen(Hosts),
     /// Let hosts take no more jobs; those that run there go on
     Hclose(Hosts),
@@ -54,14 +55,35 @@ pub struct View {
 }
 
 impl Hosts {
-    fn gate(&self, is_open: bool, cluster: &Cluster, out: &mut Output) -> Result<()> {
+    fn list(&self) -> Result<NameList> {
         let names = if self.names.is_empty() { cli::this_host()?.to_string() } else { self.names.iter().join(" ") };
-        let hosts: Vec<Text> =
-            cluster.ask(&Request::Gate(formats::config::name_list(&names).map_err(Error::msg)?, is_open))?;
-        Ok(hosts.iter().try_for_each(|host| {
-            out.line(format_args!("{} <{host}> ...... done", if is_open { "Open" } else { "Close" }))
-        })?)
+        formats::config::name_list(&names).map_err(Error::msg)
     }
+}
+
+/// `verb` is LSF's word for what `request` does to each host.
+fn change_hosts(request: &Request, verb: &str, cluster: &Cluster, out: &mut Output) -> Result<()> {
+    for host in cluster.ask::<Vec<Text>>(request)? {
+        out.line(format_args!("{verb} <{host}> ...... done"))?;
+    }
+    Ok(())
+}
+
+/// With the cluster down, the files are checked against the hosts and resources that the configuration gives.
+fn check_configuration(cluster: &Cluster, out: &mut Output) -> Result<()> {
+    let snapshot = match cluster.snapshot() {
+        Ok(snapshot) => snapshot,
+        Err(_) => Farm::read(&cluster.site.clone().unwrap_or_default())?.snapshot(),
+    };
+    if let Some(site) = &cluster.site {
+        SchedulerSettings::of(site)?;
+    }
+    let (rules, mut warnings) = cluster.rules(Some(&snapshot))?;
+    warnings.extend(rules.host_faults(&snapshot));
+    print_warnings(&warnings, out)?;
+    ensure!(rules.broken_queues().is_empty(), "some queues would take no job");
+    ensure!(rules.unknown_names(&snapshot).is_empty(), "some queues name what is no host or group");
+    Ok(out.line("No errors found.")?)
 }
 
 fn print_warnings(warnings: &[String], out: &mut Output) -> std::io::Result<()> {
@@ -71,8 +93,12 @@ fn print_warnings(warnings: &[String], out: &mut Output) -> std::io::Result<()> 
 impl Command {
     pub fn run(&self, cluster: &Cluster, out: &mut Output) -> Result<()> {
         let (warnings, verdict): (Vec<String>, _) = match self {
-            Command::Hopen(hosts) => return hosts.gate(true, cluster, out),
-            Command::Hclose(hosts) => return hosts.gate(false, cluster, out),
+            Command::Hopen(hosts) => {
+                return change_hosts(&Request::OpenHosts { hosts: hosts.list()? }, "Open", cluster, out);
+            }
+            Command::Hclose(hosts) => {
+                return change_hosts(&Request::CloseHosts { hosts: hosts.list()? }, "Close", cluster, out);
+            }
             Command::Showconf { .. } => return lsadmin::show_configuration(cluster, out),
             Command::Showstatus => return perfmon::status(cluster, out),
             Command::Perfmon(view) => return perfmon::view(&cluster.board()?, view.json, out),
@@ -81,17 +107,7 @@ impl Command {
             }
             Command::Rc(_) => (Vec::new(), "There are no providers: Loadstone does not start hosts."),
             Command::Reconfig { .. } => (cluster.ask(&Request::Reconfigure)?, "The new configuration is in force."),
-            Command::Ckconfig => {
-                let snapshot = cluster.snapshot().ok();
-                let (rules, ignored) = cluster.rules(snapshot.as_ref())?;
-                let mut warnings = cli::warnings_about(&rules, &ignored);
-                warnings.extend(snapshot.iter().flat_map(|snapshot| rules.host_faults(snapshot)));
-                if !rules.broken_queues().is_empty() {
-                    print_warnings(&warnings, out)?;
-                    bail!("some queues would take no job");
-                }
-                (warnings, "No errors found.")
-            }
+            Command::Ckconfig => return check_configuration(cluster, out),
         };
         print_warnings(&warnings, out)?;
         Ok(out.line(verdict)?)

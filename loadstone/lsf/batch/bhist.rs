@@ -3,10 +3,12 @@
 use anyhow::Result;
 use cli::{Cluster, Output};
 use itertools::Itertools;
+use jobs::protocol::Detail;
 
 use super::{
     details::{self, Style},
-    selection::{Row, Selection, States, for_each},
+    row::{Row, Times},
+    selection::{Selection, States, for_each},
 };
 
 const STATES: [&str; 7] = ["PEND", "PSUSP", "RUN", "USUSP", "SSUSP", "UNKWN", "TOTAL"];
@@ -37,14 +39,16 @@ impl Arguments {
         let (filter, now, mut is_first) =
             (self.selection.filter(self.states.chosen(&self.selection).0, true), cli::now_millis(), true);
         let seconds = |row: &Row| {
-            let seconds = row.seconds_by_state(now).map(|seconds| seconds.round() as u64);
+            let Times { pending, held, running, suspended, unknown } = row.times(now);
+            // Nothing but a user suspends a job, so SSUSP has no time.
+            let seconds = [pending, held, running, suspended, 0.0, unknown].map(|seconds| seconds.round() as u64);
             columns(seconds.into_iter().chain([seconds.iter().sum()]))
         };
-        let missing = for_each(cluster, &filter, false, |row| {
+        let missing = for_each(cluster, &filter, Detail::Stored, |row| {
             if self.is_long {
                 details::separate(&mut is_first, out)?;
                 details::print(&row, Style::History, out)?;
-                let until = cli::long_time(row.job.ending().map_or(now, |(at, _)| at));
+                let until = cli::long_time(row.job.ended_at().unwrap_or(now));
                 let lines = [
                     String::new(),
                     format!("Summary of time in seconds spent in various states by {until}"),

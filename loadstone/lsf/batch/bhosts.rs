@@ -1,7 +1,7 @@
 //! `bhosts`
 
 use anyhow::Result;
-use board::Host;
+use board::{Bar, Host};
 use cli::{Cluster, Output};
 use itertools::Itertools;
 use model::{HostIndex, ResourceId, Snapshot, Value, builtin::*};
@@ -50,7 +50,27 @@ fn cell(id: ResourceId, value: Value, sizes: Sizes) -> String {
     text
 }
 
+fn print_bars(host: &Host, out: &mut Output) -> Result<()> {
+    if host.bars.is_empty() {
+        return Ok(());
+    }
+    out.line(" USERS WHOSE JOBS KEEP FAILING HERE:")?;
+    for Bar { user, failures, last_failure, until, is_confirmed } in &host.bars {
+        let elsewhere = if *is_confirmed { "not on other hosts" } else { "other hosts are being tried" };
+        let until = cli::long_time(*until);
+        out.line(format_args!(
+            " <{user}> gets no jobs here until {until}: {failures} in a row failed at once ({last_failure}), and {elsewhere};"
+        ))?;
+    }
+    Ok(out.line("")?)
+}
+
 impl Arguments {
+    /// The form, unless an option asks for another layout than a table.
+    pub fn short_form(&mut self) -> Option<&mut Form> {
+        (!self.is_long && !self.is_shared).then_some(&mut self.form)
+    }
+
     pub fn run(&self, cluster: &Cluster, out: &mut Output) -> Result<()> {
         let (board, snapshot) = (cluster.board()?, &cluster.snapshot()?);
         let mut by_index = vec![None; snapshot.host_count()];
@@ -82,11 +102,15 @@ impl Arguments {
                 String::new(),
                 " CURRENT LOAD USED FOR SCHEDULING:".into(),
                 line("", &|id| snapshot.schema()[id].name.to_string()),
-                line("Total", &|id| cell(id, snapshot.value(index, id), Sizes::Rounded)),
+                line("Total", &|id| match host.available_memory {
+                    Some(available) if id == MEM => cell(id, available.into(), Sizes::Rounded),
+                    _ => cell(id, snapshot.value(index, id), Sizes::Rounded),
+                }),
                 line("Reserved", &|id| cell(id, reserved(snapshot, host, id).into(), Sizes::Rounded)),
                 String::new(),
             ];
             lines.iter().try_for_each(|line| out.line(line))?;
+            print_bars(host, out)?;
         }
         Ok(())
     }
@@ -108,10 +132,7 @@ impl Arguments {
             count("RSV", |host| Some(host.taken.pending)),
         ];
         if self.form.has_fields() {
-            let free = move |&(index, host): &Row| {
-                let [reported, total] = [MEM, MAXMEM].map(|id| snapshot.value(index, id).number());
-                Some(cell(MEM, reported?.min(total? - reserved(snapshot, host, MEM)).max(0.0).into(), Sizes::Exact))
-            };
+            let free = |(_, host): &Row| Some(cell(MEM, host.available_memory?.into(), Sizes::Exact));
             fields.push(Field::text("CPUF", 0, |(index, _): &Row| snapshot.value(*index, CPUF).number()));
             fields.push(Field::text("AVAILABLE_MEM", 0, free));
             fields.push(Field::text("RESERVED_MEM", 0, |(_, host): &Row| {

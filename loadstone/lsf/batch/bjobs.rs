@@ -4,12 +4,17 @@ use std::io::Write;
 
 use anyhow::Result;
 use cli::{Cluster, Output};
-use jobs::{Payload, protocol::Request};
+use formats::config::yes_or_no;
+use jobs::{
+    Payload,
+    protocol::{Detail, Request},
+};
 
 use super::{
     details::{self, Style},
     fields,
-    selection::{Missing, Row, Selection, States, for_each},
+    row::Row,
+    selection::{Missing, Selection, States, for_each},
 };
 use crate::lsf::{
     Exit,
@@ -39,46 +44,52 @@ pub struct Arguments {
 }
 
 impl Arguments {
+    /// The form, unless an option asks for another layout than a table.
+    pub fn short_form(&mut self) -> Option<&mut Form> {
+        (!self.is_long).then_some(&mut self.form)
+    }
+
     pub fn run(&self, cluster: &Cluster, out: &mut Output) -> Result<()> {
         if let Some(number) = self.env.or(self.script) {
-            return self.print_payload(cluster.ask(&Request::Payload(number))?, out);
+            return self.print_payload(cluster.ask(&Request::Payload { number })?, out);
         }
         let (states, kind) = self.states.chosen(&self.selection);
         let filter = self.selection.filter(states, false);
         if self.is_long {
             let mut is_first = true;
-            let missing = for_each(cluster, &filter, true, |row| {
+            let missing = for_each(cluster, &filter, Detail::Live, |row| {
                 details::separate(&mut is_first, out).and_then(|()| details::print(&row, Style::Status, out))
             })?;
-            return self.complain(&missing, kind);
+            return self.complain(cluster, &missing, kind);
         }
         let columns = if self.form.has_fields() {
             fields::all(cli::now_millis(), !self.form.is_json_of(PSIJ_POLL))
         } else {
             self.columns()
         };
-        let (mut printer, has_reasons) =
-            (self.form.printer(["bjobs", "JOBS"], columns)?, self.states.pending && !self.form.is_custom());
+        let mut printer = self.form.printer(["bjobs", "JOBS"], columns)?;
+        let is_for_people = !self.form.is_json && (!self.form.has_fields() || self.form.has_default_fields);
+        let has_reasons = self.states.pending && is_for_people;
         let wants_live = has_reasons || fields::LIVE.iter().any(|heading| printer.shows(heading));
-        let missing = for_each(cluster, &filter, wants_live, |row| {
+        let missing = for_each(cluster, &filter, if wants_live { Detail::Live } else { Detail::Stored }, |row| {
             printer.row(&row, out)?;
-            Ok(row
-                .live
-                .reasons
-                .iter()
-                .filter(|_| has_reasons)
-                .try_for_each(|reason| out.line(format_args!(" {reason};")))?)
+            if has_reasons {
+                for reason in row.live.reasons.iter() {
+                    out.line(format_args!(" {reason};"))?;
+                }
+            }
+            Ok(())
         })?;
         if self.form.is_json {
             let error = |id: &String| serde_json::json!({"JOBID": id, "ERROR": format!("Job <{id}> is not found")});
             missing.ids.iter().try_for_each(|id| printer.record(&error(id), out))?;
             return Ok(printer.finish(out)?);
         }
-        self.complain(&missing, kind)
+        self.complain(cluster, &missing, kind)
     }
 
     /// One job that is not found must not fail a poll of many, and an empty list is no failure, as in LSF.
-    fn complain(&self, missing @ Missing { ids, found_none }: &Missing, kind: &str) -> Result<()> {
+    fn complain(&self, cluster: &Cluster, missing @ Missing { ids, found_none }: &Missing, kind: &str) -> Result<()> {
         missing.name_each();
         match self.selection.name() {
             _ if !found_none || !ids.is_empty() => {}
@@ -86,7 +97,7 @@ impl Arguments {
             None => eprintln!("No {kind}job found"),
         }
         let is_strict =
-            std::env::var("LSB_BJOBS_CONSISTENT_EXIT_CODE").is_ok_and(|flag| flag.eq_ignore_ascii_case("y"));
+            cluster.setting("LSB_BJOBS_CONSISTENT_EXIT_CODE").is_some_and(|flag| yes_or_no(&flag) == Some(true));
         let has_failed = if is_strict { *found_none || !ids.is_empty() } else { *found_none && !ids.is_empty() };
         if has_failed { Err(Exit::FAILURE.into()) } else { Ok(()) }
     }

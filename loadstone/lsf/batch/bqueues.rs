@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use board::Queue;
 use cli::{Cluster, Output};
 use itertools::Itertools;
+use model::policy::Setting;
 
 use crate::lsf::listing::{Field, Form};
 
@@ -20,10 +21,15 @@ pub struct Arguments {
 }
 
 fn setting<'a>(queue: &'a Queue, key: &str) -> Option<&'a String> {
-    queue.settings.iter().rfind(|(name, _)| name == key).map(|(_, value)| value)
+    queue.settings.iter().rfind(|setting| setting.key == key).map(|setting| &setting.value)
 }
 
 impl Arguments {
+    /// The form, unless an option asks for another layout than a table.
+    pub fn short_form(&mut self) -> Option<&mut Form> {
+        (!self.is_long).then_some(&mut self.form)
+    }
+
     pub fn run(&self, cluster: &Cluster, out: &mut Output) -> Result<()> {
         let board = cluster.board()?;
         let named = |name: &String| {
@@ -62,10 +68,12 @@ impl Arguments {
             lists
                 .iter()
                 .try_for_each(|key| out.line(format_args!("{key}:  {}", setting(queue, key).unwrap_or(&all))))?;
-            let others = queue.settings.iter().filter(|(key, _)| {
-                !lists.contains(&key.as_str()) && !["QUEUE_NAME", "DESCRIPTION", "PRIORITY"].contains(&key.as_str())
-            });
-            { others }.try_for_each(|(key, value)| out.line(format_args!("{key}:  {value}")))?;
+            for Setting { key, value, is_honoured } in &queue.settings {
+                if !lists.contains(&key.as_str()) && !["QUEUE_NAME", "DESCRIPTION", "PRIORITY"].contains(&key.as_str())
+                {
+                    out.line(format_args!("{key}:  {value}{}", if *is_honoured { "" } else { "  (not honoured)" }))?;
+                }
+            }
         }
         Ok(())
     }

@@ -6,12 +6,12 @@ use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use cli::{Cluster, Output, printable};
 use formats::{
     TextFile,
-    bsub::{Submission, pack_words, quoted, shell_line},
+    bsub::{Submission, pack_words, shell_arguments, shell_line},
 };
 use itertools::Itertools;
 use jobs::{
     Payload, Spec, State,
-    protocol::{Action, Batch, Filter, Receipt, Request},
+    protocol::{Action, Batch, Control, Controlled, Detail, Extent, Filter, JobRange, Query, Receipt, Request},
 };
 use nix::sys::{
     signal::{SigSet, Signal},
@@ -37,11 +37,11 @@ Options:
   -J NAME[[1-9:2]%LIMIT]   the name, and an array's indices
   -q QUEUE, -P PROJECT     the queue, and the project
   -n MIN[,MAX]             slots
-  -nnodes N                hosts to spread them over
+  -nnodes N                hosts to spread them over, or to take whole
   -R RESREQ                a requirement
   -m HOSTS, -x             the hosts to use, and whole hosts
   -W, -We [HOURS:]MINUTES  the run limit, and the expected time
-  -M SIZE                  the memory limit of the whole job
+  -M SIZE[!]               the memory limit
   -o, -e FILE              append output and errors there
   -oo, -eo FILE            the same, but overwrite
   -i FILE, -cwd FOLDER     the input, and the working folder
@@ -81,9 +81,12 @@ fn submit(cluster: &Cluster, words: Vec<String>, out: &mut Output) -> Result<()>
             words.len() <= 2 && submission.command.is_empty(),
             "-pack takes no other option: put those on each line"
         );
+        ensure!(std::env::var_os("BSUB_CHK_RESREQ").is_none(), "BSUB_CHK_RESREQ checks one job, and not a pack");
         return pack(cluster, Path::new(path), out);
     }
+    let is_check = std::env::var_os("BSUB_CHK_RESREQ").is_some();
     let script = match submission.command.first() {
+        None if is_check && !submission.spec.request.requirements.is_empty() => None,
         None => Some(("standard input".into(), script::on_input()?)),
         Some(path) => script::with_directives(path)?.map(|script| (path.clone(), script)),
     };
@@ -92,15 +95,47 @@ fn submit(cluster: &Cluster, words: Vec<String>, out: &mut Output) -> Result<()>
         let text = TextFile::new(name.as_str(), &String::from_utf8_lossy(script));
         submission = Submission::from_script(&text, words, cluster.units)?;
         ensure!(submission.pack.is_none(), "-pack cannot stand in a script");
-        submission.spec.command = submission.command.iter().skip(1).map(|word| quoted(word)).join(" ");
+        submission.spec.command = shell_arguments(submission.command.get(1..).unwrap_or_default());
     }
+    if is_check {
+        return check_requirements(cluster, &submission.spec, out);
+    }
+    let is_default = submission.spec.request.queues.is_empty();
+    apply_defaults(&mut submission.spec);
     submission.unapplied.iter().for_each(|option| cli::warn(format!("{option}: not applied")));
     let path = submission.command.first().filter(|_| script.is_some());
-    let is_default = submission.spec.request.queues.is_empty();
     let receipt =
         send(cluster, vec![submission.spec], script.map(|(_, script)| script), path)?.pop().context("no answer")?;
     let number = acknowledge(receipt.map_err(Error::msg)?, is_default, out)?;
     if submission.waits { wait(cluster, number, out) } else { Ok(()) }
+}
+
+/// `BSUB_CHK_RESREQ`: the requirements are read, and nothing is submitted.
+fn check_requirements(cluster: &Cluster, spec: &Spec, out: &mut Output) -> Result<()> {
+    let schema = cluster.schema().ok();
+    let context = resreq::Context { schema: schema.as_deref(), units: cluster.units, submitter: None };
+    let mut warnings = Vec::new();
+    resreq::parse(&spec.request.requirements, &context, &mut warnings)
+        .map_err(|diagnostic| anyhow!("{}\nBad resource requirement syntax", diagnostic.as_error()))?;
+    for warning in warnings {
+        eprintln!("{}", warning.as_warning());
+    }
+    Ok(out.line("Resource requirement string is valid.")?)
+}
+
+/// Fills in what the options leave open from the variables that LSF has for that.
+fn apply_defaults(spec: &mut Spec) {
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+    if spec.request.queues.is_empty() {
+        spec.request.queues =
+            variable("LSB_DEFAULTQUEUE").unwrap_or_default().split_whitespace().map(Into::into).collect();
+    }
+    if spec.request.project.is_none() {
+        spec.request.project = variable("LSB_DEFAULTPROJECT").map(Into::into);
+    }
+    if spec.folder.is_none() {
+        spec.folder = variable("LSB_JOB_CWD");
+    }
 }
 
 fn send(
@@ -122,12 +157,22 @@ fn send(
     cluster.ask(&Request::Submit(Batch { token: shm::FileId::random().0, folder, payload, specs }))
 }
 
+/// `BSUB_QUIET` leaves out all that tells of a submission's progress. Errors and warnings stay.
+fn is_quiet() -> bool {
+    std::env::var_os("BSUB_QUIET").is_some()
+}
+
 fn acknowledge(Receipt { number, queue, warnings }: Receipt, is_default: bool, out: &mut Output) -> Result<u32> {
     warnings.iter().flat_map(|warning| warning.lines()).for_each(|line| eprintln!("{}", printable(line)));
-    out.line(format_args!(
-        "Job <{number}> is submitted to {}queue <{queue}>.",
-        if is_default { "default " } else { "" }
-    ))?;
+    let line = format!("Job <{number}> is submitted to {}queue <{queue}>.", if is_default { "default " } else { "" });
+    if is_quiet() {
+        return Ok(number);
+    }
+    if std::env::var_os("BSUB_STDERR").is_some() {
+        eprintln!("{}", printable(&line));
+    } else {
+        out.line(line)?;
+    }
     Ok(number)
 }
 
@@ -145,7 +190,8 @@ fn pack(cluster: &Cluster, path: &Path, out: &mut Output) -> Result<()> {
         if let Some(script) = script::with_directives(&program)? {
             ensure!(
                 std::fs::read(&program)? == script,
-                "{program} was saved on Windows, and a pack runs it as it is: convert it, or submit it alone"
+                "{program} was saved on Windows or continues a #BSUB line outside a comment, and a pack runs it as it is: \
+                 mend it, or submit it alone"
             );
             submission = Submission::from_script(&TextFile::decode(program.as_str(), &script), words, cluster.units)?;
             submission.command[0] = if program.contains('/') { program } else { format!("./{program}") };
@@ -161,8 +207,9 @@ fn pack(cluster: &Cluster, path: &Path, out: &mut Output) -> Result<()> {
             |line: usize, reason: &str| outcome = Err(not_submitted(&format!("{}:{line}: ", file.name), reason));
         for (line, text) in lines {
             match read(&text) {
-                Ok(spec) => {
+                Ok(mut spec) => {
                     places.push((line, spec.request.queues.is_empty()));
+                    apply_defaults(&mut spec);
                     specs.push(spec);
                 }
                 Err(reason) => refuse(line, &reason.to_string()),
@@ -184,28 +231,35 @@ fn pack(cluster: &Cluster, path: &Path, out: &mut Output) -> Result<()> {
 
 /// `-K`. An interrupt kills the job, and a second one leaves it to end by itself.
 fn wait(cluster: &Cluster, number: u32, out: &mut Output) -> Result<()> {
-    let filter =
-        Filter { ids: vec![(number, None)], states: State::FINISHED.into(), is_historic: true, ..Filter::default() };
-    let (signals, request) = (
-        SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM]),
-        Request::Control(Filter { states: State::UNFINISHED.into(), ..filter.clone() }, Action::KILL),
-    );
+    let filter = Filter {
+        ids: vec![JobRange::whole(number)],
+        states: State::FINISHED.into(),
+        is_historic: true,
+        ..Filter::default()
+    };
+    let unfinished = Filter { states: State::UNFINISHED.into(), ..filter.clone() };
+    let request = Request::Control(Control { filter: unfinished, extent: Extent::All, action: Action::KILL });
+    let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM]);
     signals.thread_block()?;
     let killer = cluster.clone();
     std::thread::spawn(move || {
         signals.wait().ok();
         signals.thread_unblock().ok();
-        killer.ask::<Vec<(String, Result<(), String>)>>(&request).err().into_iter().for_each(cli::warn);
+        if let Err(error) = killer.ask::<Controlled>(&request) {
+            cli::warn(error);
+        }
         loop {
             std::thread::park();
         }
     });
     out.stream.flush()?;
-    eprintln!("<<Waiting for dispatch ...>>");
+    if !is_quiet() {
+        eprintln!("<<Waiting for dispatch ...>>");
+    }
     let mut code = 0;
-    let waited = cluster.ask::<()>(&Request::Wait(number)).and_then(|()| {
-        cluster.list(&filter, false, |listed| {
-            for (_, job, _) in listed.jobs.iter().filter(|(_, job, _)| job.state() == State::Exited) {
+    let waited = cluster.ask::<()>(&Request::Wait { number }).and_then(|()| {
+        cluster.list(Query { filter, detail: Detail::Stored }, |listed| {
+            for job in listed.jobs.iter().map(|listed| &listed.job).filter(|job| job.state() == State::Exited) {
                 job.exit_reason(listed.submitted.user())
                     .iter()
                     .for_each(|reason| eprintln!("<<{}>>", printable(reason)));
@@ -215,6 +269,8 @@ fn wait(cluster: &Cluster, number: u32, out: &mut Output) -> Result<()> {
         })
     });
     waited.map_err(|error| cli::InDoubt(format!("job <{number}> was submitted, but: {error:#}")))?;
-    eprintln!("<<Job is finished>>");
+    if !is_quiet() {
+        eprintln!("<<Job is finished>>");
+    }
     if code == 0 { Ok(()) } else { bail!(Exit(code as u8)) }
 }

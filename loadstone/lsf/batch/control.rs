@@ -1,10 +1,12 @@
 //! `bkill`, `bstop` and `bresume`
 
+use std::io::Write;
+
 use anyhow::{Result, ensure};
 use cli::{Cluster, Output};
 use jobs::{
-    State,
-    protocol::{Action, Request},
+    Grace, State,
+    protocol::{Action, Control, ControlOutcome, Controlled, Request},
 };
 use nix::sys::signal::Signal;
 
@@ -40,12 +42,11 @@ fn signal(text: &str) -> Result<Signal, &'static str> {
 impl Kill {
     pub fn run(&self, cluster: &Cluster, out: &mut Output) -> Result<()> {
         let action = match self.signal {
-            None | Some(Signal::SIGKILL) => {
-                Action::Kill { marks_done: self.marks_done, is_immediate: self.signal.is_some(), removes: self.removes }
-            }
+            None => Action::Kill { marks_done: self.marks_done, grace: Grace::Usual, removes: self.removes },
+            Some(Signal::SIGKILL) => Action::Kill { marks_done: false, grace: Grace::None, removes: false },
             Some(Signal::SIGSTOP) => Action::Stop,
             Some(Signal::SIGCONT) => Action::Resume,
-            Some(other) => Action::Signal(other as i32),
+            Some(other) => Action::Signal { signal: other as i32 },
         };
         act(cluster, &self.selection, action, out)
     }
@@ -62,20 +63,26 @@ fn act(cluster: &Cluster, selection: &Selection, action: Action, out: &mut Outpu
         selection.is_narrowed(),
         "Job ID or one of -J, -m, -P and -q must be specified; 0 stands for all your jobs"
     );
-    let outcomes: Vec<(String, Result<(), String>)> =
-        cluster.ask(&Request::Control(selection.filter(State::UNFINISHED.into(), false), action))?;
+    let control =
+        Control { filter: selection.filter(State::UNFINISHED.into(), false), extent: selection.extent(), action };
+    let Controlled { outcomes, more_matches } = cluster.ask(&Request::Control(control))?;
     ensure!(!outcomes.is_empty(), "No matching job found");
     let verb = match action {
         Action::Stop => "stopped",
         Action::Resume => "resumed",
-        Action::Signal(_) => "signaled",
+        Action::Signal { .. } => "signaled",
         Action::Kill { .. } => "terminated",
     };
-    for (job, outcome) in &outcomes {
-        match outcome {
-            Ok(()) => out.line(format_args!("Job <{job}> is being {verb}"))?,
-            Err(reason) => eprintln!("Job <{job}>: {reason}"),
+    for ControlOutcome { jobs, refusal } in &outcomes {
+        match refusal {
+            None => out.line(format_args!("Job <{jobs}> is being {verb}"))?,
+            Some(reason) => eprintln!("Job <{jobs}>: {reason}"),
         }
     }
-    if outcomes.iter().all(|(_, outcome)| outcome.is_ok()) { Ok(()) } else { Err(Exit::FAILURE.into()) }
+    if more_matches > 0 {
+        out.stream.flush()?;
+        let others = if more_matches == 1 { "earlier job matches" } else { "earlier jobs match" };
+        eprintln!("{more_matches} {others} too. Add the job ID 0 to mean all that match.");
+    }
+    if outcomes.iter().all(|outcome| outcome.refusal.is_none()) { Ok(()) } else { Err(Exit::FAILURE.into()) }
 }

@@ -3,10 +3,10 @@
 use anyhow::Result;
 use cli::{Output, long_time};
 use itertools::Itertools;
-use jobs::{Event, State};
+use jobs::{Event, HistoryEntry, State, Suspension};
 use model::reason::Promised;
 
-use super::{fields::megabytes, selection::Row};
+use super::{fields::megabytes, row::Row};
 
 /// Whose `-l` it is.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,7 +23,10 @@ fn labelled<const N: usize>(items: [(&str, Option<String>); N]) -> String {
 fn submission(Row { submitted, .. }: &Row) -> String {
     let (spec, request) = (&submitted.spec, &submitted.spec.request);
     let flags = [(spec.is_held, ", with hold".into()), (request.is_exclusive, ", Exclusive Execution".into())];
-    let slots = (request.slots.is_some() || submitted.slots > 1, format!(", {} Processors Requested", submitted.slots));
+    let slots = (
+        request.slots.is_some() || submitted.effective.slots > 1,
+        format!(", {} Processors Requested", submitted.effective.slots),
+    );
     let file = |redirect: &Option<jobs::Redirect>| redirect.as_ref().map(|redirect| redirect.path.clone());
     let hosts = request.hosts.as_ref().map(|hosts| {
         hosts.0.iter().map(|item| format!("{}{}", if item.is_excluded { "~" } else { "" }, item.name)).join(" ")
@@ -47,15 +50,19 @@ fn submission(Row { submitted, .. }: &Row) -> String {
 }
 
 fn happening(row: &Row, event: &Event, style: Style) -> Option<String> {
-    let (is_history, by) = (style == Style::History, |user| format!("requested by user or administrator <{user}>"));
+    let is_history = style == Style::History;
+    let by = |user| format!("requested by user or administrator <{user}>");
     Some(match event {
         Event::Dispatched(dispatch) => {
-            let hosts = dispatch
-                .hosts()
-                .into_iter()
-                .map(|(host, slots)| if slots == 1 { format!("<{host}>") } else { format!("<{slots}*{host}>") });
-            format!("{} {}", if style == Style::Status { "Started on" } else { "Dispatched to" }, { hosts }.join(" "))
+            let is_current = row.job.dispatch().is_some_and(|current| current.stamp == dispatch.stamp);
+            let verb = if style == Style::Status && is_current { "Started on" } else { "Dispatched to" };
+            let mut hosts = dispatch.allocation.task_hosts().map(|part| match part.tasks {
+                1 => format!("<{}>", part.host),
+                tasks => format!("<{tasks}*{}>", part.host),
+            });
+            format!("{verb} {}", hosts.join(" "))
         }
+        Event::NotStarted(failure) => format!("Could not start there: {failure}"),
         Event::Ended(ending) => {
             let (is_done, reason) = (row.job.state() == State::Done, row.job.exit_reason(row.submitted.user()));
             let outcome = if is_done { "Done successfully".into() } else { ending.to_string() };
@@ -66,20 +73,20 @@ fn happening(row: &Row, event: &Event, style: Style) -> Option<String> {
             );
             format!("{outcome}. The CPU time used is {:.1} seconds. {completed}", ending.usage.cpu_seconds)
         }
-        Event::Stopped(user) if is_history => format!("Suspension {}", by(user)),
-        Event::Resumed(user) if is_history => format!("Resumption {}", by(user)),
+        Event::Suspended { by: Some(user), .. } if is_history => format!("Suspension {}", by(user)),
+        Event::Suspended { by: None, .. } => "Held, since the job store was restored from an older copy".into(),
+        Event::Resumed { by: user, .. } if is_history => format!("Resumption {}", by(user)),
         Event::Killed(kill) if is_history => format!("Signal <KILL> {}", by(&kill.by)),
-        Event::Silent if is_history => "Unknown; unable to reach the execution host".into(),
-        Event::Heard if is_history => "The execution host is heard from again".into(),
+        Event::HostLost if is_history => "Unknown; unable to reach the execution host".into(),
+        Event::HostBack if is_history => "The execution host is heard from again".into(),
         _ => return None,
     })
 }
 
 pub fn print(row: &Row, style: Style, out: &mut Output) -> Result<()> {
-    let (submitted, spec, dispatch) =
-        (&row.submitted, &row.submitted.spec, row.job.dispatch().map(|(_, dispatch)| dispatch));
+    let submitted = &row.submitted;
     let heading = labelled([
-        ("Job Name", spec.name.as_ref().map(|_| row.name())),
+        ("Job Name", submitted.spec.name.as_ref().map(|_| row.name())),
         ("User", Some(submitted.user().into())),
         ("Project", Some(submitted.project().into())),
         ("Status", Some(row.job.word().into())),
@@ -87,49 +94,53 @@ pub fn print(row: &Row, style: Style, out: &mut Output) -> Result<()> {
         ("Command", Some(submitted.command().into())),
     ]);
     let mut lines = vec![String::new(), format!("Job <{}>{heading}", row.id), submission(row)];
-    lines.extend(
-        row.job
-            .events()
-            .iter()
-            .filter_map(|(at, event)| Some(format!("{}: {};", long_time(*at), happening(row, event, style)?))),
-    );
-    let mut section = |title: &str, items: Vec<String>| {
-        lines.extend((!items.is_empty()).then(|| [String::new(), format!(" {title}:")]).into_iter().flatten());
-        lines.extend(items.into_iter().map(|item| format!(" {item}")));
-    };
-    section("PENDING REASONS", row.live.reasons.iter().map(|line| format!("{line};")).collect());
-    section(
-        "SUSPENDING REASONS",
-        row.job
-            .stopped_by()
-            .filter(|_| row.job.state() == State::Suspended)
-            .map(|user| format!("Job was suspended by <{user}> while running;"))
-            .into_iter()
-            .collect(),
-    );
-    let expected = |promised: Promised| promised.in_words(|time| format!("by {}", long_time(1000 * time as i64))) + ";";
-    section("RESERVATION", row.live.promised.map(expected).into_iter().collect());
-    let run_limit = spec.request.run_limit.map(|limit| format!("RUNLIMIT {:.1} min", f64::from(limit) / 60.0));
-    section(
-        "LIMITS",
-        run_limit.into_iter().chain(spec.memory_limit.map(|limit| format!("MEMLIMIT {}", megabytes(limit)))).collect(),
-    );
-    let amount = |(resource, amount): &(model::Text, f64)| match ["mem", "swp", "tmp"].contains(&resource.as_str()) {
-        true => format!("{resource} {}", megabytes(*amount)),
-        false => format!("{resource} {amount}"),
-    };
-    section("RESERVED IN ALL", dispatch.iter().flat_map(|dispatch| &dispatch.reserved).map(amount).collect());
-    section("SHAPE", dispatch.and_then(|dispatch| dispatch.shape.clone()).into_iter().collect());
-    let used = |usage: jobs::Usage| {
-        format!("MAX MEM: {}; CPU: {:.1} seconds;", megabytes(usage.most_megabytes), usage.cpu_seconds)
-    };
-    section("USAGE", row.usage().map(used).into_iter().collect());
-    let effective = dispatch.map_or("-", |dispatch| &dispatch.requirement);
-    section(
-        "RESOURCE REQUIREMENT DETAILS",
-        vec![format!("Combined: {}", submitted.combined), format!("Effective: {effective}")],
-    );
+    for HistoryEntry { at, event } in row.job.history() {
+        if let Some(words) = happening(row, event, style) {
+            lines.push(format!("{}: {words};", long_time(*at)));
+        }
+    }
+    for (title, items) in sections(row) {
+        if !items.is_empty() {
+            lines.extend([String::new(), format!(" {title}:")]);
+            lines.extend(items.into_iter().map(|item| format!(" {item}")));
+        }
+    }
     Ok(lines.iter().try_for_each(|line| out.line(line))?)
+}
+
+/// Each section's title and lines. One with no lines is left out.
+fn sections(row: &Row) -> [(&'static str, Vec<String>); 9] {
+    let effective = &row.submitted.effective;
+    let dispatch = row.job.dispatch();
+    let suspension =
+        |cause: &Suspension| Some(format!("Job was suspended by <{}> while running;", row.job.suspended_by(*cause)?));
+    let suspensions = if row.job.state() == State::Suspended { row.job.suspensions() } else { &[] };
+    let expected = |promised: Promised| promised.in_words(|time| format!("by {}", long_time(1000 * time as i64))) + ";";
+    let run_limit = row.run_limit().map(|limit| format!("RUNLIMIT {:.1} min", f64::from(limit) / 60.0));
+    let memory_limit = effective.memory_limit.map(|limit| format!("MEMLIMIT {}", megabytes(limit.megabytes())));
+    let amount = |(resource, amount): (&model::Text, f64)| match resource.as_str() {
+        "mem" | "swp" | "tmp" => format!("{resource} {}", megabytes(amount)),
+        _ => format!("{resource} {amount}"),
+    };
+    let used = |usage: jobs::Usage| {
+        format!("MAX MEM: {}; CPU: {:.1} seconds;", megabytes(usage.peak_megabytes), usage.cpu_seconds)
+    };
+    let leftovers = row.job.ending().and_then(|ending| ending.leftovers_in_words());
+    let requirements = vec![
+        format!("Combined: {}", effective.requirement),
+        format!("Effective: {}", dispatch.map_or("-", |dispatch| &dispatch.requirement)),
+    ];
+    [
+        ("PENDING REASONS", row.live.reasons.iter().map(|line| format!("{line};")).collect()),
+        ("SUSPENDING REASONS", suspensions.iter().filter_map(suspension).collect()),
+        ("LEFTOVER PROCESSES", Vec::from_iter(leftovers.map(|sentence| sentence + ";"))),
+        ("RESERVATION", Vec::from_iter(row.live.promised.map(expected))),
+        ("LIMITS", run_limit.into_iter().chain(memory_limit).collect()),
+        ("RESERVED IN ALL", dispatch.iter().flat_map(|dispatch| dispatch.allocation.totals()).map(amount).collect()),
+        ("SHAPE", Vec::from_iter(dispatch.and_then(|dispatch| dispatch.shape.clone()))),
+        ("USAGE", Vec::from_iter(row.usage().map(used))),
+        ("RESOURCE REQUIREMENT DETAILS", requirements),
+    ]
 }
 
 /// The rule between two jobs.

@@ -5,11 +5,11 @@ use std::cell::RefCell;
 use itertools::Itertools;
 use jobs::{Millis, State};
 
-use super::selection::Row;
+use super::row::Row;
 use crate::lsf::listing::Field;
 
 /// The fields that the store alone cannot give.
-pub const LIVE: [&str; 5] = ["PEND_REASON", "ESTIMATED_START_TIME", "MEM", "MAX_MEM", "CPU_USED"];
+pub const LIVE: [&str; 6] = ["RUN_TIME", "PEND_REASON", "ESTIMATED_START_TIME", "MEM", "MAX_MEM", "CPU_USED"];
 
 /// A time to the minute. Neighbouring jobs mostly share it, and a time zone is slow to ask.
 pub fn minute(at: Millis) -> String {
@@ -28,11 +28,11 @@ pub fn megabytes(size: f64) -> String {
 
 /// `h:h:g`, or in brief `2*h:g`.
 pub fn hosts(row: &Row, is_brief: bool) -> Option<String> {
-    let each = |(host, slots): (model::Text, u32)| match is_brief && slots > 1 {
-        true => format!("{slots}*{host}"),
-        false => std::iter::repeat_n(host, slots as usize).join(":"),
+    let each = |part: &model::HostAllocation| match part.tasks {
+        2.. if is_brief => format!("{}*{}", part.tasks, part.host),
+        tasks => std::iter::repeat_n(&part.host, tasks as usize).join(":"),
     };
-    Some(row.job.dispatch()?.1.hosts().into_iter().map(each).join(":"))
+    Some(row.job.dispatch()?.allocation.task_hosts().map(each).join(":"))
 }
 
 pub fn all(now: Millis, has_exit_reason: bool) -> Vec<Field<'static, Row>> {
@@ -62,24 +62,24 @@ pub fn all(now: Millis, has_exit_reason: bool) -> Vec<Field<'static, Row>> {
         text("SUSPEND_REASON", |_| None),
         text("FROM_HOST", |row| Some(row.submitted.host.to_string())),
         text("EXEC_HOST", |row| hosts(row, false)),
-        text("FIRST_HOST", |row| Some(row.job.dispatch()?.1.first_host().into())),
-        text("NEXEC_HOST", |row| Some(row.job.dispatch()?.1.hosts().len().to_string())),
-        text("SLOTS", |row| Some(row.job.dispatch()?.1.slots().to_string())),
-        text("NALLOC_SLOT", |row| Some(row.job.dispatch()?.1.slots().to_string())),
-        text("MIN_REQ_PROC", |row| Some(row.submitted.slots.to_string())),
+        text("FIRST_HOST", |row| Some(row.job.dispatch()?.allocation.first_host().into())),
+        text("NEXEC_HOST", |row| Some(row.job.dispatch()?.allocation.task_hosts().count().to_string())),
+        text("SLOTS", |row| Some(row.job.dispatch()?.allocation.slots().to_string())),
+        text("NALLOC_SLOT", |row| Some(row.job.dispatch()?.allocation.slots().to_string())),
+        text("MIN_REQ_PROC", |row| Some(row.submitted.effective.slots.to_string())),
         text("SUBMIT_TIME", |row| Some(minute(row.submitted.at))),
-        text("START_TIME", |row| Some(minute(row.job.dispatch()?.0))),
+        text("START_TIME", |row| Some(minute(row.job.current_attempt()?.start))),
         text("ESTIMATED_START_TIME", |row| Some(minute(1000 * row.live.promised?.time()? as Millis))),
-        text("FINISH_TIME", |row| Some(minute(row.job.ending()?.0))),
+        text("FINISH_TIME", |row| Some(minute(row.job.ended_at()?))),
         text("RUN_TIME", move |row| seconds(row.run_seconds(now))),
-        text("PEND_TIME", move |row| Some(format!("{:.0}", row.seconds_by_state(now)[0]))),
+        text("PEND_TIME", move |row| Some(format!("{:.0}", row.times(now).pending))),
         text("CPU_USED", |row| Some(format!("{:.1} second(s)", row.usage()?.cpu_seconds))),
         text("MEM", |row| Some(megabytes(row.live.usage?.megabytes))),
-        text("MAX_MEM", |row| Some(megabytes(row.usage()?.most_megabytes))),
-        spec("MEMLIMIT", |spec| spec.memory_limit.map(megabytes)),
-        spec("RUNTIMELIMIT", |spec| spec.request.run_limit.map(|limit| format!("{:.1}", f64::from(limit) / 60.0))),
-        text("COMBINED_RESREQ", |row| Some(row.submitted.combined.clone())),
-        text("EFFECTIVE_RESREQ", |row| Some(row.job.dispatch()?.1.requirement.clone())),
+        text("MAX_MEM", |row| Some(megabytes(row.usage()?.peak_megabytes))),
+        text("MEMLIMIT", |row| Some(megabytes(row.submitted.effective.memory_limit?.megabytes()))),
+        text("RUNTIMELIMIT", |row| Some(format!("{:.1}", f64::from(row.run_limit()?) / 60.0))),
+        text("COMBINED_RESREQ", |row| Some(row.submitted.effective.requirement.clone())),
+        text("EFFECTIVE_RESREQ", |row| Some(row.job.dispatch()?.requirement.clone())),
         text("SUB_CWD", |row| Some(row.submitted.folder.clone())),
         spec("INPUT_FILE", |spec| spec.input.clone()),
         spec("OUTPUT_FILE", |spec| Some(spec.output.as_ref()?.path.clone())),

@@ -12,5 +12,6 @@ pub mod control;
 mod details;
 mod fields;
 mod perfmon;
+mod row;
 mod script;
 mod selection;

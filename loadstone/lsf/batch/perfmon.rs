@@ -10,7 +10,7 @@ use model::builtin::*;
 use serde_json::json;
 
 pub fn view(
-    Board { metrics, started, files: [used, most], .. }: &Board,
+    Board { metrics, started, open_files: used, max_open_files: most, .. }: &Board,
     is_json: bool,
     out: &mut Output,
 ) -> Result<()> {

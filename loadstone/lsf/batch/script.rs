@@ -6,10 +6,7 @@ use std::{
 };
 
 use anyhow::{Result, anyhow, ensure};
-use formats::{
-    TextFile,
-    bsub::{directive, is_directive_in_lower_case},
-};
+use formats::{TextFile, bsub::Directives};
 use itertools::Itertools;
 
 const LARGEST_SCRIPT: u64 = 16 << 20;
@@ -28,8 +25,18 @@ fn is_foreign(script: &[u8]) -> bool {
         || [&b"\xef\xbb\xbf"[..], b"\xff\xfe", b"\xfe\xff"].iter().any(|mark| script.starts_with(mark))
 }
 
+/// The script as its interpreter needs it: in plain UTF-8, and with nothing of a `#BSUB` line outside a comment.
 fn cleaned(script: Vec<u8>) -> Vec<u8> {
-    if is_foreign(&script) { TextFile::decode("", &script).text.into() } else { script }
+    let script = if is_foreign(&script) { TextFile::decode("", &script).text.into() } else { script };
+    let bare_lines = Directives::of(&String::from_utf8_lossy(&script)).bare_continuations;
+    let mut commented = Vec::with_capacity(script.len() + bare_lines.len());
+    for (number, line) in (1..).zip(script.split_inclusive(|&byte| byte == b'\n')) {
+        if bare_lines.binary_search(&number).is_ok() {
+            commented.push(b'#');
+        }
+        commented.extend(line);
+    }
+    commented
 }
 
 pub fn on_input() -> Result<Vec<u8>> {
@@ -49,8 +56,7 @@ pub fn with_directives(path: &str) -> Result<Option<Vec<u8>>> {
     });
     let is_taken = |script: &Vec<u8>| {
         let text = TextFile::decode("", script).text;
-        text.lines().any(|line| directive(line).is_some() || is_directive_in_lower_case(line))
-            || (is_foreign(script) && text.starts_with("#!"))
+        Directives::of(&text).are_present() || (is_foreign(script) && text.starts_with("#!"))
     };
     Ok(script.map(read_script).transpose()?.filter(is_taken).map(cleaned))
 }

@@ -6,10 +6,19 @@ use anyhow::{Result, ensure};
 use cli::Cluster;
 use itertools::Itertools;
 use jobs::{
-    Array, Indices, Job, State, Submitted,
-    protocol::{Filter, Live},
+    Array, Indices, State,
+    protocol::{Detail, Extent, Filter, JobRange, ListedJob, Query},
 };
 use model::{JobId, Text};
+
+use super::row::Row;
+
+/// `-J name[1-3]`
+#[derive(Clone)]
+struct JobName {
+    pattern: Text,
+    indices: Option<Indices>,
+}
 
 #[derive(clap::Args)]
 pub struct Selection {
@@ -27,19 +36,20 @@ pub struct Selection {
     host: Option<Text>,
     /// Only those of this name, where * stands for anything
     #[arg(short = 'J', value_name = "NAME", value_parser = name)]
-    name: Option<(Text, Option<Indices>)>,
-    /// Only these jobs, such as 12 or "12[3-5]"; 0 is all that the options leave
+    name: Option<JobName>,
+    /// Only these jobs, such as 12 or "12[3-5]"; 0 means every job that matches the options
     #[arg(value_name = "JOB", value_parser = id)]
-    ids: Vec<(u32, Option<Indices>)>,
+    ids: Vec<JobRange>,
 }
 
-fn name(text: &str) -> Result<(Text, Option<Indices>), String> {
-    Array::split(text).map(|(name, array)| (name.into(), array.map(|array| array.indices)))
+fn name(text: &str) -> Result<JobName, String> {
+    let (pattern, array) = Array::split(text)?;
+    Ok(JobName { pattern: pattern.into(), indices: array.map(|array| array.indices) })
 }
 
-fn id(text: &str) -> Result<(u32, Option<Indices>), String> {
-    let (number, indices) = name(text.trim().trim_end_matches("[0]").trim_end_matches("[*]"))?;
-    Ok((number.parse().map_err(|_| "Illegal job ID")?, indices))
+fn id(text: &str) -> Result<JobRange, String> {
+    let JobName { pattern, indices } = name(text.trim().trim_end_matches("[0]").trim_end_matches("[*]"))?;
+    Ok(JobRange { number: pattern.parse().map_err(|_| "Illegal job ID")?, indices })
 }
 
 /// The options that choose jobs by state.
@@ -81,48 +91,6 @@ impl States {
     }
 }
 
-/// One job in a listing.
-pub struct Row {
-    pub id: JobId,
-    pub submitted: Rc<Submitted>,
-    pub job: Job,
-    pub live: Live,
-}
-
-impl Row {
-    pub fn name(&self) -> String {
-        let name = self.submitted.name();
-        if self.id.index() == 0 { name.into() } else { format!("{name}[{}]", self.id.index()) }
-    }
-
-    pub fn usage(&self) -> Option<jobs::Usage> {
-        self.job
-            .ending()
-            .filter(|(_, ending)| ending.status.is_some())
-            .map(|(_, ending)| ending.usage)
-            .or(self.live.usage)
-    }
-
-    /// The seconds in PEND, PSUSP, RUN, USUSP, SSUSP and UNKWN, up to `now`.
-    pub fn seconds_by_state(&self, now: jobs::Millis) -> [f64; 6] {
-        let (mut job, mut since, mut seconds) = (Job::new(self.submitted.spec.is_held), self.submitted.at, [0.0; 6]);
-        for (at, event) in self.job.events().iter().map(|(at, event)| (*at, Some(event))).chain([(now, None)]) {
-            if !job.state().is_finished() {
-                seconds[if job.is_silent() { 5 } else { job.state() as usize }] += (at - since).max(0) as f64 / 1e3;
-            }
-            event.into_iter().for_each(|event| _ = job.apply(at, event.clone()));
-            since = at;
-        }
-        seconds
-    }
-
-    /// The seconds that it has been on its hosts and not suspended.
-    pub fn run_seconds(&self, now: jobs::Millis) -> f64 {
-        let [_, _, running, .., silent] = self.seconds_by_state(now);
-        running + silent
-    }
-}
-
 /// What a listing did not find.
 pub struct Missing {
     /// The jobs that were named in vain.
@@ -145,7 +113,7 @@ impl Missing {
 
 impl Selection {
     pub fn names_jobs(&self) -> bool {
-        !self.ids.is_empty() && self.ids.iter().all(|(number, _)| *number != 0)
+        !self.ids.is_empty() && self.ids.iter().all(|range| range.number != 0)
     }
 
     /// Whether any job, or any option but the user, was given.
@@ -155,20 +123,25 @@ impl Selection {
             || self.name.is_some()
     }
 
+    /// With options and no job ID, not even 0, a command that changes jobs means only the latest submission.
+    pub fn extent(&self) -> Extent {
+        if self.ids.is_empty() { Extent::Latest } else { Extent::All }
+    }
+
     pub fn name(&self) -> Option<&str> {
-        self.name.as_ref().map(|(name, _)| name.as_str())
+        self.name.as_ref().map(|name| name.pattern.as_str())
     }
 
     pub fn filter(&self, states: Vec<State>, is_historic: bool) -> Filter {
         let user = self.user.clone().or_else(|| (!self.names_jobs()).then(cli::this_user)).filter(|user| user != "all");
-        let (ids, name) = (if self.names_jobs() { self.ids.clone() } else { Vec::new() }, self.name.clone());
         Filter {
+            ids: if self.names_jobs() { self.ids.clone() } else { Vec::new() },
+            user,
             queue: self.queue.clone(),
             project: self.project.clone(),
             host: self.host.clone(),
-            ids,
-            user,
-            name,
+            name: self.name().map(Text::from),
+            indices: self.name.as_ref().and_then(|name| name.indices.clone()),
             states,
             is_historic,
         }
@@ -179,26 +152,23 @@ impl Selection {
 pub fn for_each(
     cluster: &Cluster,
     filter: &Filter,
-    wants_live: bool,
+    detail: Detail,
     mut visit: impl FnMut(Row) -> Result<()>,
 ) -> Result<Missing> {
-    let (mut unseen, mut found_none) = (filter.ids.iter().cloned().into_group_map(), true);
-    cluster.list(filter, wants_live, |listed| {
+    let mut unseen = filter.ids.iter().into_group_map_by(|range| range.number);
+    let mut found_none = true;
+    cluster.list(Query { filter: filter.clone(), detail }, |listed| {
         let submitted = Rc::new(listed.submitted);
-        for (index, job, live) in listed.jobs {
-            let still_unseen =
-                |indices: &Option<Indices>| indices.as_ref().is_some_and(|indices| !indices.contains(index));
-            unseen.get_mut(&submitted.number).into_iter().for_each(|asked| asked.retain(still_unseen));
+        for ListedJob { index, job, live } in listed.jobs {
+            if let Some(ranges) = unseen.get_mut(&submitted.number) {
+                ranges.retain(|range| !range.contains(index));
+            }
             found_none = false;
-            visit(Row {
-                id: JobId::new(submitted.number, index),
-                submitted: submitted.clone(),
-                job,
-                live: live.unwrap_or_default(),
-            })?;
+            let id = JobId::new(submitted.number, index);
+            visit(Row { id, submitted: submitted.clone(), job, live: live.unwrap_or_default() })?;
         }
         Ok(())
     })?;
-    let ids = filter.ids.iter().filter(|(number, indices)| unseen[number].contains(indices));
-    Ok(Missing { ids: ids.map(|(number, indices)| jobs::label(*number, indices.as_ref())).collect(), found_none })
+    let ids = filter.ids.iter().filter(|range| unseen[&range.number].contains(range));
+    Ok(Missing { ids: ids.map(ToString::to_string).collect(), found_none })
 }

@@ -25,9 +25,20 @@ pub struct Form {
     /// Leave the header out; also spelt -noheader
     #[arg(long = "noheader")]
     has_no_header: bool,
+    /// Whether the fields are those of a setting, and not of `-o`.
+    #[arg(skip)]
+    pub has_default_fields: bool,
 }
 
 impl Form {
+    /// Takes these fields, unless `-o` or `-w` was given.
+    pub fn default_to(&mut self, fields: String) {
+        if self.fields.is_none() && !self.is_wide {
+            self.fields = Some(fields);
+            self.has_default_fields = true;
+        }
+    }
+
     /// Whether fields are chosen by name, or for a program, so that any may be asked for.
     pub fn is_custom(&self) -> bool {
         self.fields.is_some() || self.is_json

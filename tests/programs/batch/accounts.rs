@@ -10,15 +10,14 @@ const ALICE: &str = "daemon";
 const BOB: &str = "nobody";
 
 /// A cluster that anyone can reach, with copies of the programs and a folder `open` that anyone can write.
-fn shared_farm() -> Option<Farm> {
-    nix::unistd::geteuid().is_root().then_some(())?;
-    let farm = Farm::configured("", &[]);
+fn shared_farm(files: &[(&str, &str)]) -> Farm {
+    let farm = Farm::configured("", files);
     farm.write("open/README", "");
     [("", 0o755), ("open", 0o1777)].into_iter().for_each(|(path, mode)| {
         fs::set_permissions(farm.folder.path().join(path), fs::Permissions::from_mode(mode)).unwrap()
     });
     Ran::of(farm.command("cp").args(["loadstone", "lim-agent"].map(program)).arg(".")).succeeded();
-    Some(farm.started())
+    farm.started()
 }
 
 fn command_as(farm: &Farm, user: &str, host: &str, program: &str) -> Command {
@@ -33,8 +32,9 @@ fn lsf_as(farm: &Farm, user: &str, host: &str, line: &str) -> Ran {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_user_cannot_signal_read_or_write_as_another() {
-    let Some(farm) = shared_farm() else { return };
+    let farm = shared_farm(&[]);
     let run = |user, line: &str| lsf_as(&farm, user, "m", line);
     run(
         ALICE,
@@ -93,8 +93,9 @@ fn a_user_cannot_signal_read_or_write_as_another() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_host_acts_only_for_its_users_and_root_only_on_the_master() {
-    let Some(farm) = shared_farm() else { return };
+    let farm = shared_farm(&[]);
     farm.enroll("h1");
     farm.run(&["loadstone", "enroll", "h2", "--users", ALICE]).succeeded();
     Ran::of(farm.command("chown").args([BOB, "conf/tls/hosts/h1.pem"])).succeeded();
@@ -116,8 +117,9 @@ fn a_host_acts_only_for_its_users_and_root_only_on_the_master() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn one_users_commands_cannot_take_all_the_schedulers_files() {
-    let Some(mut farm) = shared_farm() else { return };
+    let mut farm = shared_farm(&[]);
     let mut limited = farm.command("sh");
     limited.args(["-c", "ulimit -n 64; exec \"$0\" \"$@\""]).arg(program("sched"));
     farm.start_scheduler_with(limited);

@@ -33,7 +33,8 @@ impl std::ops::Deref for Farm {
 impl Farm {
     /// `settings` go in lsf.conf, and `files` are lsb.* files. Every host has two slots unless they say otherwise.
     pub fn configured(settings: &str, files: &[(&str, &str)]) -> Self {
-        let farm = Farm { scheduler: None, master: None, site: Site::new(settings, "") };
+        let settings = format!("LSF_UNIT_FOR_LIMITS=MB\nLSB_JOB_MEMLIMIT=Y\n{settings}");
+        let farm = Farm { scheduler: None, master: None, site: Site::new(&settings, "") };
         farm.batch_file("lsb.hosts", "Begin Host\nHOST_NAME MXJ\ndefault 2\nEnd Host\n");
         files.iter().for_each(|(name, text)| farm.batch_file(name, text));
         farm

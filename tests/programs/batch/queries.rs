@@ -152,7 +152,7 @@ fn a_plan_on_any_host_is_under_the_rules_in_force_or_says_that_there_are_none() 
     farm.enroll("h1");
     let _agent = farm.start("h1");
     farm.await_host("h1", "ok");
-    farm.batch_file("lsb.queues", "");
+    farm.batch_file("lsb.queues", "Begin Queue\nQUEUE_NAME = other\nEnd Queue\n");
     farm.write("jobs", "-m h1 first\nsecond\n");
     farm.write("requests", "hname == h1\n");
     let plan = farm.run_on("h1", &["sched", "plan", "jobs", "--json", "--repeat", "2"]).succeeded().records();

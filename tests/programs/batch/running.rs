@@ -63,10 +63,9 @@ fn names_paths_and_arguments_stay_text() {
 #[test]
 fn a_job_that_cannot_start_says_why() {
     let farm = Farm::new();
-    nix::unistd::mkfifo(&farm.folder.path().join("pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
     for (options, code, cause) in [
         ("-i missing", 126, "missing: No such file"),
-        ("-o pipe", 126, "pipe: No such device"),
+        ("-o /dev/null/out", 126, "/dev/null/out: Not a directory"),
         ("no-such-program", 127, ""),
     ] {
         let ran = farm.lsf(&format!("bsub -K {options} true"));

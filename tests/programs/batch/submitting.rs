@@ -26,7 +26,7 @@ fn a_script_is_taken_from_input_or_a_file_as_windows_saves_it_too() {
 #[test]
 fn a_bad_submission_is_refused_with_its_cause() {
     let farm = Farm::new();
-    farm.write("dash.sh", "#BSUB –n 2\ntrue\n");
+    farm.write("bare.sh", "#BSUB n 2\ntrue\n");
     for (options, cause) in [
         ("-R 'rusage=[mem=20MB]' true", "^"),
         ("-R \"select[hname!='']\" true", "Bad resource requirement syntax"),
@@ -38,7 +38,7 @@ fn a_bad_submission_is_refused_with_its_cause() {
         ("-w 'numdone(1, >2)' true", "cannot read `numdone"),
         ("-J 'a[3-1]' true", "ranges rise"),
         ("-R rusage[mem=abc] true", "Error in rusage section"),
-        ("dash.sh", "dash.sh:1: `–n` is not an option"),
+        ("bare.sh", "bare.sh:1: `n` is not an option"),
         ("", "No command is specified"),
     ] {
         assert!(farm.lsf(&format!("bsub {options}")).refused_with(cause).err.ends_with(". Job not submitted.\n"));

@@ -23,9 +23,18 @@ pub struct ClusterFile {
     pub(super) map_rows: Vec<(Place, ResourceId)>,
     /// The sections and columns that mean nothing to us.
     pub ignored: Vec<String>,
+    /// About the resources that are left out because lsf.shared does not declare them.
+    pub warnings: Vec<String>,
 }
 
 impl ClusterFile {
+    /// Many sites name `mg` or the like on every row, so each resource is warned of once.
+    fn leave_out(&mut self, row: &Row, fault: &str) {
+        if !self.warnings.iter().any(|warning| warning.ends_with(fault)) {
+            self.warnings.push(format!("{}: left out, since {fault}", row.place));
+        }
+    }
+
     pub fn first_server(&self) -> Option<HostName> {
         let is_client = |values: &[(ResourceId, Value)]| values.contains(&(builtin::SERVER, Value::Flag(false)));
         self.hosts.iter().find(|(_, values)| !is_client(values)).map(|(name, _)| name.clone())
@@ -80,9 +89,15 @@ fn add_hosts(row: &Row, schema: &mut Schema, cluster: &mut ClusterFile) -> Resul
                 "SERVER" => {
                     values.push((builtin::SERVER, Value::Flag(yes_or_no(cell).ok_or("server must be 1 or 0")?)))
                 }
-                "RESOURCES" => cell
-                    .split_whitespace()
-                    .try_for_each(|word| host_resource(word, schema).map(|value| values.push(value)))?,
+                "RESOURCES" => {
+                    for word in cell.split_whitespace() {
+                        // To leave out an exclusive resource would open its host to every job.
+                        match declared(word.split('=').next().unwrap_or(word), schema) {
+                            Err(fault) if !word.starts_with('!') => cluster.leave_out(row, &fault),
+                            _ => values.push(host_resource(word, schema)?),
+                        }
+                    }
+                }
                 "RUNWINDOW" => {
                     cell.parse::<TimeWindows>()
                         .map_err(|()| format!("`{cell}` is not a list of windows such as 20:00-8:30"))?;
@@ -139,7 +154,13 @@ fn host_resource(word: &str, schema: &mut Schema) -> Result<(ResourceId, Value),
 }
 
 fn add_mapping(row: &Row, schema: &mut Schema, cluster: &mut ClusterFile) -> Result<(), Error> {
-    let id = declared(row.required("RESOURCENAME")?, schema).map_err(|message| row.place.error(message))?;
+    let id = match declared(row.required("RESOURCENAME")?, schema) {
+        Ok(id) => id,
+        Err(fault) => {
+            cluster.leave_out(row, &fault);
+            return Ok(());
+        }
+    };
     let instances =
         resource_map::read(&schema[id], row.required("LOCATION")?).map_err(|message| row.place.error(message))?;
     if instances.iter().any(|instance| instance.pool.is_some()) && !schema[id].is_feature() {

@@ -79,9 +79,9 @@ impl Conf {
 
     /// What a bare size in a requirement means.
     pub fn units(&self) -> Result<Units, Error> {
-        let memory =
-            self.parsed("LSF_UNIT_FOR_LIMITS", "KB, MB, GB, TB, PB, EB or ZB", model::megabytes_in)?.unwrap_or(1.0);
+        let unit = self.parsed("LSF_UNIT_FOR_LIMITS", "KB, MB, GB, TB, PB, EB or ZB", model::megabytes_in)?;
+        let memory = unit.unwrap_or(1.0);
         let tmp_too = self.parsed("LSF_ENABLE_TMP_UNIT", "Y or N", yes_or_no)?.unwrap_or(false);
-        Ok(Units { memory, tmp: if tmp_too { memory } else { 1.0 } })
+        Ok(Units { memory, tmp: if tmp_too { memory } else { 1.0 }, limit: unit.unwrap_or(1.0 / 1024.0) })
     }
 }

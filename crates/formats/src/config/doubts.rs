@@ -5,7 +5,8 @@ use model::{HostName, Value, builtin};
 use super::{AgentSettings, Site, cluster_file::ClusterFile};
 
 pub fn of(site: &Site, cluster: &ClusterFile, master: Option<&HostName>, agent: &AgentSettings) -> Vec<String> {
-    let (mut doubts, about) = (Vec::new(), &site.schema().about);
+    let mut doubts = cluster.warnings.clone();
+    let about = &site.schema().about;
     for (place, host) in &cluster.host_rows {
         for (id, value) in &cluster.hosts[host] {
             let Some(text) = value.text() else { continue };

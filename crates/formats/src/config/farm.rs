@@ -5,18 +5,18 @@ use std::{path::PathBuf, sync::Arc};
 use ahash::AHashMap;
 use itertools::Itertools;
 use model::{
-    Host, HostName, HostRows, Kind, Resource, ResourceId, Schema, Text, Value,
+    Host, HostName, HostRows, Kind, Resource, ResourceId, Schema, Snapshot, Text, Value,
     bookkeeping::{MAX_ELIMS, Note},
     builtin::*,
 };
 
 use super::{
-    AgentSettings, MasterSettings, Site,
+    AgentSettings, Ignored, MasterSettings, SchedulerSettings, Site,
     batch::host_rows,
     cluster_file::{self, ClusterFile},
     reported_value,
     resource_map::{Instance, instance_of},
-    settings::HONOURED,
+    settings::{CpuUnit, HONOURED},
 };
 use crate::Error;
 
@@ -32,7 +32,7 @@ pub struct Farm {
     /// Its settings as the master.
     pub settings: MasterSettings,
     /// The settings and sections that are not honoured.
-    pub ignored: Vec<String>,
+    pub ignored: Ignored,
     /// What is allowed, but may well be a slip.
     pub doubts: Vec<String>,
     /// The folder of certificates and keys.
@@ -46,6 +46,7 @@ impl Farm {
     /// Reads all that `site` has not read yet.
     pub fn read(site: &Site) -> Result<Self, Error> {
         site.conf.units()?;
+        SchedulerSettings::of(site)?;
         let mut schema = site.schema_with_features();
         let cluster = cluster_file::read(site, &mut schema)?;
         let (master, agent, conf) = (site.master()?, AgentSettings::of(site)?, site.conf.joined(&cluster.parameters));
@@ -57,10 +58,16 @@ impl Farm {
         for note in elim_notes.chain(master.is_some().then_some(Note::Unlisted)) {
             note.declare(&mut schema).map_err(|error| Error::in_file(&site.folder.join("lsf.shared"), error))?;
         }
-        let standbys = conf.get("LSF_MASTER_LIST").is_some_and(|list| list.split_whitespace().count() > 1);
-        let ignored = conf.keys().filter(|key| !HONOURED.contains(key)).map(String::from);
-        let ignored = ignored.chain(standbys.then(|| "the standby masters in LSF_MASTER_LIST".into()));
-        let ignored = ignored.chain(site.shared.ignored.iter().chain(&cluster.ignored).cloned()).unique().collect();
+        let mut ignored = Ignored::default();
+        for key in conf.keys().filter(|key| !HONOURED.contains(key)) {
+            ignored.add_key(key, key);
+        }
+        if conf.get("LSF_MASTER_LIST").is_some_and(|list| list.split_whitespace().count() > 1) {
+            ignored.add("the standby masters in LSF_MASTER_LIST");
+        }
+        for section in site.shared.ignored.iter().chain(&cluster.ignored) {
+            ignored.add(section);
+        }
         let (settings, mut doubts) =
             (MasterSettings::of(&conf, agent.port)?, super::doubts::of(site, &cluster, master.as_ref(), &agent));
         // It is the scheduler that must stop at a fault in this file. Load is worth having without it.
@@ -88,6 +95,11 @@ impl Farm {
     /// The hosts that the configuration lists, and the master.
     pub fn hosts(&self) -> impl Iterator<Item = &HostName> {
         self.cluster.hosts.keys().chain(self.master.iter().filter(|master| !self.cluster.hosts.contains_key(*master)))
+    }
+
+    /// The cluster as far as the configuration tells it, for checking the lsb.* files while no agent runs.
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot::of(self.schema.clone(), self.hosts().map(|name| self.static_values(name, &[]).0).collect())
     }
 
     /// Whether `host` is one of [`Farm::hosts`].
@@ -130,6 +142,7 @@ impl Farm {
         }
         host.values.extend(self.cluster.hosts.get(name).into_iter().flatten().cloned());
         host.values.extend(Note::Unlisted.find(schema).map(|id| (id, Value::Flag(!self.lists(name)))));
+        self.count_cpus(&mut host);
         self.derive_speed_and_slots(&mut host);
         (host, faults)
     }
@@ -160,6 +173,22 @@ impl Farm {
             }
         }
         Ok(())
+    }
+
+    /// An agent counts threads. A host's own `define_ncpus_cores` or the like wins over `EGO_DEFINE_NCPUS`.
+    fn count_cpus(&self, host: &mut Host) {
+        let is_set =
+            |word: &str| self.schema.find(&format!("define_ncpus_{word}")).is_some_and(|id| host.get(id).is_defined());
+        let own = CpuUnit::NAMED.into_iter().find(|(word, _)| is_set(word));
+        let [threads, sockets, cores_each] = [NCPUS, NPROCS, NCORES].map(|id| host.get(id).number());
+        let counted = match own.map_or(self.settings.cpu_unit, |(_, unit)| unit) {
+            CpuUnit::Processors => sockets,
+            CpuUnit::Cores => sockets.zip(cores_each).map(|(sockets, cores_each)| sockets * cores_each),
+            CpuUnit::Threads => None,
+        };
+        if let Some((counted, threads)) = counted.zip(threads) {
+            host.set(NCPUS, counted.min(threads));
+        }
     }
 
     fn derive_speed_and_slots(&self, host: &mut Host) {

@@ -7,6 +7,7 @@ mod conf;
 mod doubts;
 mod farm;
 mod host_names;
+mod ignored;
 mod name_list;
 mod resource_map;
 mod sections;
@@ -20,9 +21,11 @@ pub use batch::{Batch, parameters_of};
 pub use conf::Conf;
 pub use farm::Farm;
 pub use host_names::expand_ranges;
+pub use ignored::Ignored;
+use itertools::Itertools;
 use model::{HostName, Schema};
 pub use name_list::name_list;
-pub(crate) use name_list::{check_quotes, run_time};
+pub(crate) use name_list::{check_quotes, run_limit, run_time};
 pub use settings::{AgentSettings, MasterSettings, SchedulerSettings};
 pub use value::reported_value;
 
@@ -90,12 +93,29 @@ impl Site {
         self.folder.join(format!("lsf.cluster.{cluster}"))
     }
 
-    /// One of the lsb.* files, if it is there.
-    fn batch_file(&self, name: &str) -> Result<Option<TextFile>, Error> {
-        let Some(cluster) = self.cluster_name() else { return Ok(None) };
-        let beside = Some(self.folder.join("lsbatch")).filter(|folder| folder.exists());
-        let folder = beside.or_else(|| self.conf.get("LSB_CONFDIR").map(PathBuf::from));
-        folder.map_or(Ok(None), |folder| read_if_there(&folder.join(cluster).join("configdir").join(name)))
+    /// The folders that hold any of the lsb.* files. Only the first is read.
+    ///
+    /// LSF keeps them in `CLUSTER/configdir` under `LSB_CONFDIR`, and Volclava and OpenLava in `LSB_CONFDIR` itself. A
+    /// site that tries us on a copy of its files has an `LSB_CONFDIR` that still names the originals.
+    fn batch_folders(&self) -> Vec<PathBuf> {
+        let below = |top: &Path| Some(top.join(self.cluster_name()?).join("configdir"));
+        let configured = self.conf.get("LSB_CONFDIR").map(|folder| self.envdir.join(folder));
+        let candidates = [
+            below(&self.folder.join("lsbatch")),
+            Some(self.folder.clone()),
+            configured.as_deref().and_then(below),
+            configured,
+        ];
+        let has_files = |folder: &PathBuf| match std::fs::read_dir(folder) {
+            Ok(files) => files.flatten().any(|file| {
+                let name = file.file_name();
+                batch::FILES.iter().any(|known| name.to_string_lossy().trim_end_matches(".txt") == *known)
+            }),
+            // Reading a file in it then gives the reason.
+            Err(cause) => cause.kind() == std::io::ErrorKind::PermissionDenied,
+        };
+        let found = candidates.into_iter().flatten().filter(has_files);
+        found.unique_by(|folder| folder.canonicalize().ok()).collect()
     }
 }
 
@@ -109,7 +129,7 @@ fn read_if_there(path: &Path) -> Result<Option<TextFile>, Error> {
 }
 
 /// LSF's words for yes and no.
-fn yes_or_no(word: &str) -> Option<bool> {
+pub fn yes_or_no(word: &str) -> Option<bool> {
     match word.to_ascii_lowercase().as_str() {
         "y" | "yes" | "1" | "true" => Some(true),
         "n" | "no" | "0" | "false" => Some(false),

@@ -1,6 +1,9 @@
 //! `all ~h3 rack1+2 node[01-10]`
 
-use model::policy::{ListItem, NameList};
+use model::{
+    Text,
+    policy::{ListItem, NameList},
+};
 
 use super::expand_ranges;
 
@@ -47,4 +50,19 @@ pub fn run_time(text: &str) -> Option<u32> {
     let minutes =
         60.0 * f64::from(hours.parse::<u32>().ok()?) + minutes.parse::<f64>().ok().filter(|minutes| *minutes >= 0.0)?;
     (minutes * 60.0 < f64::from(u32::MAX)).then_some((minutes * 60.0).round() as u32)
+}
+
+/// `[hours:]minutes[/host]`
+pub struct RunLimit {
+    pub seconds: u32,
+    /// The host or model on which it is that long.
+    pub host: Option<Text>,
+}
+
+pub fn run_limit(text: &str) -> Option<RunLimit> {
+    match text.split_once('/') {
+        Some((_, "")) => None,
+        Some((time, host)) => Some(RunLimit { seconds: run_time(time)?, host: Some(host.into()) }),
+        None => Some(RunLimit { seconds: run_time(text)?, host: None }),
+    }
 }

@@ -6,13 +6,23 @@ use std::{
     time::Duration,
 };
 
-use model::{ElimSettings, Text};
+use jobs::protocol::MemoryEnforcement;
+use model::{ElimSettings, Text, policy::named};
 
 use super::{Conf, Site, address_range::AddressRange};
 use crate::Error;
 
 /// The keys of lsf.conf and of the cluster file's Parameters that mean something to us.
-pub(super) const HONOURED: [&str; 23] = [
+pub(super) const HONOURED: [&str; 32] = [
+    "LSB_MEMLIMIT_ENFORCE",
+    "EGO_DEFINE_NCPUS",
+    "LSB_NTRIES",
+    "LSB_BJOBS_CONSISTENT_EXIT_CODE",
+    "LSB_BJOBS_FORMAT",
+    "LSB_BHOSTS_FORMAT",
+    "LSB_BQUEUES_FORMAT",
+    "LSF_LSHOSTS_FORMAT",
+    "LSF_LSLOAD_FORMAT",
     "LSB_SHAREDIR",
     "LSB_JOB_MEMLIMIT",
     "LOADSTONE_REMOTE_ROOT",
@@ -64,6 +74,26 @@ pub struct MasterSettings {
     pub host_timeout: Option<Duration>,
     /// How every host runs its ELIMs.
     pub elims: ElimSettings,
+    /// `EGO_DEFINE_NCPUS`
+    pub cpu_unit: CpuUnit,
+}
+
+/// What `ncpus` counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum CpuUnit {
+    /// Sockets.
+    Processors,
+    /// Cores.
+    Cores,
+    /// Hardware threads.
+    #[default]
+    Threads,
+}
+
+impl CpuUnit {
+    /// Each by LSF's word.
+    pub(super) const NAMED: [(&str, CpuUnit); 3] =
+        [("procs", CpuUnit::Processors), ("cores", CpuUnit::Cores), ("threads", CpuUnit::Threads)];
 }
 
 /// What the scheduler takes from lsf.conf.
@@ -75,6 +105,8 @@ pub struct SchedulerSettings {
     pub allows_remote_root: bool,
     /// Whether administrators are that on other hosts too.
     pub allows_remote_administration: bool,
+    /// What a memory limit does.
+    pub memory_enforcement: MemoryEnforcement,
 }
 
 impl SchedulerSettings {
@@ -86,12 +118,13 @@ impl SchedulerSettings {
     /// Reads them.
     pub fn of(site: &Site) -> Result<Self, Error> {
         let flag = |key| site.conf.parsed(key, "Y or N", super::yes_or_no).map(|flag| flag == Some(true));
-        let whole_job = |text: &str| super::yes_or_no(text).filter(|&is_whole| is_whole);
-        site.conf.parsed("LSB_JOB_MEMLIMIT", "Y, since -M always limits the whole job", whole_job)?;
+        let is_per_job = flag("LSB_JOB_MEMLIMIT")?;
+        let kills_job = flag("LSB_MEMLIMIT_ENFORCE")? || is_per_job;
         Ok(SchedulerSettings {
             share_folder: site.envdir.join(site.conf.get("LSB_SHAREDIR").unwrap_or("../state")),
             allows_remote_root: flag("LOADSTONE_REMOTE_ROOT")?,
             allows_remote_administration: flag("LOADSTONE_REMOTE_ADMIN")?,
+            memory_enforcement: MemoryEnforcement { kills_job, limits_each_process: !is_per_job },
         })
     }
 }
@@ -126,6 +159,13 @@ fn local_resources(text: &str) -> Option<Vec<(Text, Text)>> {
     Some(values)
 }
 
+/// LSF's profile.lsf sets `LSF_SERVERDIR` in the environment, since it differs by the type of host.
+pub(super) fn serverdir(site: &Site) -> Option<PathBuf> {
+    let configured = site.conf.get("LSF_SERVERDIR").map(PathBuf::from);
+    let inherited = || std::env::var_os("LSF_SERVERDIR").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    Some(site.envdir.join(configured.or_else(inherited)?))
+}
+
 impl AgentSettings {
     /// Reads them.
     pub fn of(site: &Site) -> Result<Self, Error> {
@@ -135,7 +175,7 @@ impl AgentSettings {
                 .parsed("LSF_LIM_PORT", "a port number", |port| port.parse().ok().filter(|&port| port > 0))?
                 .unwrap_or(7869),
             master_address: conf.get("LOADSTONE_MASTER_ADDRESS").map(String::from),
-            serverdir: conf.get("LSF_SERVERDIR").map(|folder| site.envdir.join(folder)),
+            serverdir: serverdir(site),
             local_resources: conf.parsed("LSF_LOCAL_RESOURCES", example, local_resources)?.unwrap_or_default(),
         })
     }
@@ -160,6 +200,9 @@ impl MasterSettings {
             )?,
             host_timeout: conf
                 .parsed("LSF_DYNAMIC_HOST_TIMEOUT", "hours, or a time such as 30m", |text| time(text, 3600.0))?,
+            cpu_unit: conf
+                .parsed("EGO_DEFINE_NCPUS", "procs, cores or threads", |text| named(&CpuUnit::NAMED, text))?
+                .unwrap_or_default(),
             elims: ElimSettings {
                 block_time: seconds("LSF_ELIM_BLOCKTIME")?.unwrap_or(Duration::from_secs(4)),
                 most_restarts: conf.parsed("LSF_ELIM_RESTARTS", "a whole number", |text| text.parse().ok())?,

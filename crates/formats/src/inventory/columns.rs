@@ -80,16 +80,29 @@ pub fn is_host_header(header: &str) -> bool {
         && ["host", "hostname", "host_name", "hname"].contains(&as_name(header).to_ascii_lowercase().as_str())
 }
 
-pub fn settle(grids: Vec<Grid>, schema: &mut Schema) -> Result<Vec<Table>, Error> {
+/// What to do where the column that was taken for the hosts' names is not theirs.
+pub const NAME_THE_HOST_COLUMN: &str = "name the column of host names with --host-column";
+
+pub fn settle(grids: Vec<Grid>, schema: &mut Schema, host_column: Option<&str>) -> Result<Vec<Table>, Error> {
+    let named_in = |grid: &Grid| {
+        let wanted = host_column?.trim();
+        grid.header.iter().position(|header| header.eq_ignore_ascii_case(wanted))
+    };
+    if let Some((wanted, first)) = host_column.zip(grids.first())
+        && grids.iter().all(|grid| named_in(grid).is_none())
+    {
+        return Err(first.header_place.error(format!("there is no column `{wanted}`, which --host-column names")));
+    }
     let (mut tables, mut undeclared) = (Vec::new(), IndexMap::<String, Vec<Undeclared>>::new());
     for grid in grids {
-        let host = grid.header.iter().position(|header| is_host_header(header)).unwrap_or(0);
+        let host =
+            named_in(&grid).or_else(|| grid.header.iter().position(|header| is_host_header(header))).unwrap_or(0);
         let is_a_number =
             |header: &String| schema.find(&header.to_lowercase()).is_some_and(|id| schema[id].kind == Kind::Number);
         if let Some(header) = grid.header.get(host).filter(|header| is_a_number(header)) {
-            return Err(grid
-                .header_place
-                .error(format!("`{header}` is a resource, so call the column of names `host`")));
+            return Err(grid.header_place.error(format!(
+                "`{header}` is a resource, so call the column of names `host`, or {NAME_THE_HOST_COLUMN}"
+            )));
         }
         let booleans = grid.header.iter().position(|header| header.eq_ignore_ascii_case("resources"));
         let mut table = Table { mark: DecimalMark::of(&grid), host, booleans, resources: Vec::new(), grid };
@@ -103,6 +116,11 @@ pub fn settle(grids: Vec<Grid>, schema: &mut Schema) -> Result<Vec<Table>, Error
             // An unnamed first column is a spreadsheet's or a data frame's row numbers.
             if name.is_empty() && (column == 0 || is_blank(&table.grid, column)) {
                 continue;
+            }
+            if let Some(letter) = name.chars().find(|letter| !letter.is_ascii()) {
+                return Err(fault(format!(
+                    "`{header}` cannot name a resource, since `{letter}` is not one of the letters A to Z: rename it"
+                )));
             }
             if !Schema::is_name(&name) {
                 return Err(fault(format!(

@@ -7,7 +7,10 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use model::{Host, HostName, Kind, Resource, ResourceId, Schema, Value, builtin};
 
-use super::{Row, Source, cells, columns::Table};
+use super::{
+    Row, Source, cells,
+    columns::{NAME_THE_HOST_COLUMN, Table, is_host_header},
+};
 use crate::Error;
 
 /// The hosts, and how many of them some file lacks.
@@ -47,7 +50,12 @@ fn host_names(table: &Table) -> Result<Vec<HostName>, Error> {
             (Some(first), _) => Err(format!("host `{name}` is on line {first} too: {CUT_SHORT}")),
         }
     };
-    table.grid.rows.iter().map(|row| name_of(row).map_err(|message| table.grid.place(row).error(message))).collect()
+    let advice = match table.grid.header.get(table.host).filter(|header| !is_host_header(header)) {
+        Some(header) => format!("; if `{header:.80}` is the wrong column, {NAME_THE_HOST_COLUMN}"),
+        None => String::new(),
+    };
+    let rows = table.grid.rows.iter();
+    rows.map(|row| name_of(row).map_err(|message| table.grid.place(row).error(message + &advice))).collect()
 }
 
 const CUT_SHORT: &str = "LSF cuts long names short, so save its output with -w";

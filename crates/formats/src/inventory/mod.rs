@@ -1,5 +1,6 @@
 //! A farm from CSV, TSV or the saved output of LSF's commands, and back to CSV.
 
+mod bhosts;
 pub(crate) mod cells;
 mod columns;
 mod delimited;
@@ -54,19 +55,26 @@ impl Grid {
 }
 
 /// Joins the files by host name. A resource has the kind that `declared` or an `lsinfo` file gives it, or else the
-/// one that its values suggest.
-pub fn read(files: &[TextFile], declared: Schema) -> Result<Inventory, Error> {
+/// one that its values suggest. `host_column` is the header of the hosts' names, in a file that has that column.
+pub fn read(files: &[TextFile], declared: Schema, host_column: Option<&str>) -> Result<Inventory, Error> {
     let (mut schema, mut grids) = (declared, Vec::new());
     for file in files {
         match saved_output::read(file, &mut schema)? {
             Some(tables) => grids.extend(tables),
-            None => grids.push(delimited::read(file)?),
+            None => {
+                let grid = delimited::read(file)?;
+                if bhosts::is_bhosts(&grid.header) {
+                    grids.extend(bhosts::as_slots(&grid)?);
+                } else {
+                    grids.push(grid);
+                }
+            }
         }
     }
     if let Some((grid, row)) = grids.iter().find_map(|grid| Some((grid, grid.rows.get(MAX_HOSTS)?))) {
         return Err(grid.place(row).error(format!("a cluster has at most {MAX_HOSTS} hosts")));
     }
-    let tables = columns::settle(grids, &mut schema)?;
+    let tables = columns::settle(grids, &mut schema, host_column)?;
     let (hosts, partial_hosts) = join::hosts(&tables, &mut schema)?;
     if let (true, Some(file)) = (hosts.is_empty(), files.last()) {
         return Err(file.error("there are no hosts to import"));

@@ -3,7 +3,7 @@
 use csv::StringRecord;
 use model::{Better, Kind, Resource, Schema};
 
-use super::{Grid, Row, Source};
+use super::{Grid, Row, Source, bhosts};
 use crate::{Error, TextFile, text_file::Place};
 
 enum Table {
@@ -53,7 +53,9 @@ fn heading(line: &str) -> Option<Table> {
         ("RESOURCE_NAME", ["type", "order", ..]) => Some(Table::Resources),
         ("TYPE_NAME", []) | ("MODEL_NAME", ["cpu_factor", ..]) => Some(Table::Skipped),
         _ if is_tsv => None,
-        ("HOST_NAME", ["status", "jl/u", "max", "njobs", ..]) => Some(Table::Hosts(Source::Bhosts)),
+        ("HOST_NAME", _) if bhosts::is_bhosts(&Vec::from_iter(line.split_whitespace())) => {
+            Some(Table::Hosts(Source::Bhosts))
+        }
         ("HOST_NAME", ["status", ..]) => Some(Table::Hosts(Source::Lsload)),
         ("HOST_NAME", ["type", "model", ..]) => Some(Table::Hosts(Source::Lshosts)),
         _ => None,
@@ -120,38 +122,5 @@ fn hosts<'a>(
         }
         grid.rows.push(Row { line: place.line, cells });
     }
-    if source == Source::Bhosts { batch_hosts(&grid) } else { Ok(vec![grid]) }
-}
-
-/// `bhosts` as slots and a status. Hosts with no slot limit go in a table that has no columns for slots.
-fn batch_hosts(bhosts: &Grid) -> Result<Vec<Grid>, Error> {
-    let table = |header: &[&str]| Grid {
-        header: header.iter().copied().map(String::from).collect(),
-        header_place: bhosts.header_place.clone(),
-        rows: Vec::new(),
-        source: Source::Bhosts,
-    };
-    let (mut limited, mut unlimited) = (table(&["host", "status", "maxslots", "slots"]), table(&["host", "status"]));
-    for row in &bhosts.rows {
-        let count = |index: usize| {
-            let not_a_count = |_| {
-                bhosts
-                    .place(row)
-                    .error(format!("{} is `{}`, which is not a count", bhosts.header[index], &row.cells[index]))
-            };
-            (&row.cells[index] != "-").then(|| row.cells[index].parse::<u64>().map_err(not_a_count)).transpose()
-        };
-        let (most, used) = (count(3)?, count(4)?.unwrap_or(0));
-        let status = match &row.cells[1] {
-            // A full host is healthy, and its free slots say the rest.
-            "closed_Full" => "ok",
-            "closed" if most.is_some_and(|most| used >= most) => "ok",
-            "unreach" => "unavail",
-            other => other,
-        };
-        let mut cells = StringRecord::from(vec![&row.cells[0], status]);
-        cells.extend(most.iter().flat_map(|most| [most.to_string(), most.saturating_sub(used).to_string()]));
-        if most.is_some() { &mut limited } else { &mut unlimited }.rows.push(Row { line: row.line, cells });
-    }
-    Ok(vec![limited, unlimited])
+    if source == Source::Bhosts { bhosts::as_slots(&grid) } else { Ok(vec![grid]) }
 }

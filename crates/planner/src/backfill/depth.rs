@@ -23,6 +23,12 @@ pub enum Concern {
     Account(Account),
 }
 
+impl Concern {
+    pub fn is_about(&self, account: Account) -> bool {
+        matches!(self, Concern::Account(awaited) if *awaited == account)
+    }
+}
+
 #[derive(Default)]
 pub struct Depths {
     pub most: u32,

@@ -5,10 +5,15 @@ use model::{HostSet, JobId};
 
 use super::{
     Applicant, Backfill, Scene,
+    depth::Concern,
     promises::{Promise, Proof},
     sweep::{Outlook, Sweep},
 };
-use crate::{BucketId, ceilings::Ceilings, place::try_out};
+use crate::{
+    BucketId,
+    ceilings::{Ceilings, NEVER, UNKNOWN},
+    place::try_out,
+};
 
 /// A sweep of more steps than this that finds nothing is not made again for so many seconds.
 const COSTLY: (i64, u64) = (2000, 60);
@@ -17,11 +22,13 @@ const SWEEP_STEPS: i64 = 100;
 
 impl Backfill {
     /// For each of a bucket's parts, the hosts that pass the terms which no job's end can change.
-    fn eligible(&mut self, id: BucketId, scene: &Scene) -> Vec<HostSet> {
-        let bucket = scene.catalogue.get(id);
+    fn eligible(&mut self, who: Applicant, scene: &Scene) -> Vec<HostSet> {
+        let bucket = scene.catalogue.get(who.bucket);
         let hosts = |need| {
             let lasting = self.depths.lasting.ever_usable(scene.world, bucket, need, scene.rules);
-            self.sieve.usable_at_this_load(lasting, scene.world, &bucket.needs[need], scene.rules)
+            let mut hosts = self.sieve.usable_at_this_load(lasting, scene.world, &bucket.needs[need], scene.rules);
+            self.leave_out_stalled_hosts(who.job, &mut hosts);
+            hosts
         };
         (0..bucket.needs.len()).map(hosts).collect_vec()
     }
@@ -31,22 +38,63 @@ impl Backfill {
     }
 
     fn sweep<'a>(&mut self, who: Applicant, time: u64, scene: &Scene<'a>) -> Sweep<'a> {
-        let hosts = self.eligible(who.bucket, scene);
-        self.timeline(scene);
-        Sweep::new(who, scene.catalogue.get(who.bucket), &hosts, time, &mut self.outlook(scene))
+        let hosts = self.eligible(who, scene);
+        self.sweep_over(&hosts, who, time, scene)
     }
 
-    pub(super) fn promise(&mut self, who: Applicant, scene: &mut Scene) {
+    fn sweep_over<'a>(&mut self, hosts: &[HostSet], who: Applicant, time: u64, scene: &Scene<'a>) -> Sweep<'a> {
+        self.timeline(scene);
+        Sweep::new(who, scene.catalogue.get(who.bucket), hosts, time, &mut self.outlook(scene))
+    }
+
+    /// Gives a blocked job a reservation if it is due one, or brings the one that it has up to date.
+    pub(super) fn update_reservation(&mut self, who: Applicant, may_promise: bool, scene: &mut Scene) {
+        if self.promises.get(&who.job).is_some_and(|promise| promise.now_lacks_only_hosts(scene)) {
+            self.revoke(who.job, scene);
+        }
+        let Some(promise) = self.promises.get(&who.job) else {
+            if may_promise && self.budget.making > 0 {
+                self.promise(who, scene);
+            }
+            return;
+        };
+        if promise.may_improve && self.budget.allows_improving() {
+            self.replace_reservation(who, promise.proof.window.start, scene);
+        }
+        if self.is_due_to_move(&self.promises[&who.job], scene.now) && self.budget.allows_improving() {
+            self.move_drain(who, scene);
+        }
+    }
+
+    fn grant(&mut self, who: Applicant, proof: Proof, concern: Concern, scene: &Scene) {
+        self.depths.count(&concern, 1);
+        let priority = scene.catalogue.get(who.bucket).priority;
+        let proof = proof.narrowed_to(&concern);
+        let spares = Vec::new();
+        self.enter(Promise { who, priority, proof, concern, binds: false, may_improve: false, spares }, scene);
+    }
+
+    /// Gives a job a reservation at just this time and on these hosts, if it fits there.
+    pub(super) fn promise_at(&mut self, who: Applicant, start: u64, hosts: &HostSet, scene: &mut Scene) {
+        let Some(concern) = self.depths.vacancy_for(who.bucket, scene, &mut self.budget.making) else { return };
+        let hosts = self.eligible(who, scene).into_iter().map(|eligible| eligible.intersection(hosts)).collect_vec();
+        let mut sweep = self.sweep_over(&hosts, who, start, scene);
+        if let Some(proof) = self.earliest(who, &mut sweep, start + 1, scene) {
+            self.grant(who, proof, concern, scene);
+            // The other hosts have not been looked at.
+            self.promises[&who.job].may_improve = true;
+        }
+    }
+
+    fn promise(&mut self, who: Applicant, scene: &mut Scene) {
         let Some(concern) = self.depths.vacancy_for(who.bucket, scene, &mut self.budget.making) else { return };
         let before = self.timeline(scene).steps;
         let mut sweep = self.sweep(who, scene.now.max(1), scene);
-        let found = self.earliest(who, &mut sweep, u64::MAX, scene);
+        let found = self.earliest(who, &mut sweep, NEVER, scene);
         let steps = self.timeline(scene).steps - before;
         self.budget.making -= steps;
         if let Some(proof) = found {
-            self.depths.count(&concern, 1);
-            let (priority, spares) = (scene.catalogue.get(who.bucket).priority, Vec::new());
-            self.enter(Promise { who, priority, proof, concern, binds: false, may_improve: false, spares }, scene);
+            self.grant(who, proof, concern, scene);
             return;
         }
         self.budget.wasting -= steps + SWEEP_STEPS;
@@ -62,18 +110,30 @@ impl Backfill {
         prospects.is_hopeless(id, world, catalogue, rules)
     }
 
-    /// Moves a promise earlier, if that can be done with all the others staying as they are.
-    pub(super) fn improve(&mut self, who: Applicant, scene: &mut Scene) {
-        let before = self.timeline(scene).steps;
-        let Some(old) = self.lift(who.job, scene) else { return };
+    /// Looks for another placement that starts before `before`, with all other reservations staying as they are, and
+    /// says whether it found one.
+    pub(super) fn replace_reservation(&mut self, who: Applicant, before: u64, scene: &mut Scene) -> bool {
+        let steps_before = self.timeline(scene).steps;
+        let Some(old) = self.lift(who.job, scene) else { return false };
         let mut sweep = self.sweep(who, scene.now.max(1), scene);
-        let proof = self.earliest(who, &mut sweep, old.proof.window.start, scene).unwrap_or_else(|| Proof {
-            movable: sweep.confirm(&mut self.outlook(scene)).movable(&old.proof.shares, &self.marks),
-            ..old.proof
-        });
+        let found = self.earliest(who, &mut sweep, before, scene);
+        let is_found = found.is_some();
+        let proof = match found {
+            Some(proof) => {
+                self.note_progress(who.job, scene.now);
+                proof.narrowed_to(&old.concern)
+            }
+            // A drain does not float.
+            None if old.proof.window.start >= UNKNOWN => old.proof,
+            None => {
+                let movable = sweep.confirm(&mut self.outlook(scene)).movable(&old.proof.shares, &self.marks);
+                Proof { movable, ..old.proof }
+            }
+        };
         self.enter(Promise { who, proof, may_improve: false, ..old }, scene);
-        let steps = self.timeline(scene).steps - before;
+        let steps = self.timeline(scene).steps - steps_before;
         self.budget.charge_improvement(steps);
+        is_found
     }
 
     fn earliest(&mut self, who: Applicant, sweep: &mut Sweep, before: u64, scene: &mut Scene) -> Option<Proof> {

@@ -6,7 +6,9 @@
 //! every job, on a [`Timeline`], so a promise covers all that the ledger does.
 
 mod budget;
+mod carry;
 mod depth;
+mod drain;
 mod earliest;
 mod promises;
 mod sweep;
@@ -20,7 +22,9 @@ use smallvec::SmallVec;
 
 use self::{
     budget::Budget,
+    carry::Carried,
     depth::Depths,
+    drain::Drains,
     promises::{Promise, Proof},
     timeline::{Stay, Timeline},
 };
@@ -28,7 +32,7 @@ use crate::{
     BucketId, Rules, Running,
     candidates::Candidates,
     catalogue::Catalogue,
-    ceilings::{Ceilings, Marks, UNKNOWN, Window},
+    ceilings::{Ceilings, Marks, SHORT_RUN_LIMIT, UNKNOWN, Window},
     place::{Miss, place, place_again},
     prospects::Prospects,
     share::Shares,
@@ -59,7 +63,7 @@ pub struct Applicant {
 
 impl Running {
     fn stay(&self, job: JobId) -> Stay<'_> {
-        Stay { job, bucket: self.bucket, window: Window { start: 0, end: self.until }, shares: &self.shares }
+        Stay { job, bucket: self.bucket, window: Window::new(0, self.until), shares: &self.shares }
     }
 }
 
@@ -89,6 +93,9 @@ pub struct Backfill {
     /// Among the promises, when the cycle began.
     lowest_priority: i32,
     endless_jobs: u64,
+    pub drains: Drains,
+    /// The reservations of an earlier planner or roster, until the next cycle proves them again.
+    carried: Vec<Carried>,
     /// Whether promises have been dropped whose jobs may not get a turn in this cycle.
     pub has_broken: bool,
 }
@@ -100,7 +107,12 @@ impl Backfill {
 
     /// Drops every promise, and all that is known of the hosts.
     pub fn reset(&mut self) {
-        *self = Backfill { endless_jobs: self.endless_jobs, ..Backfill::new(self.depths.most) };
+        let drains = std::mem::take(&mut self.drains);
+        *self = Backfill { endless_jobs: self.endless_jobs, drains, ..Backfill::new(self.depth()) };
+    }
+
+    pub fn depth(&self) -> u32 {
+        self.depths.most
     }
 
     pub fn forget_load(&mut self) {
@@ -125,6 +137,7 @@ impl Backfill {
     }
 
     pub fn release(&mut self, job: JobId, running: &Running, present: &World, catalogue: &Catalogue) {
+        self.note_end(job, running, present, catalogue);
         let stay = running.stay(job);
         self.timeline.iter_mut().for_each(|timeline| timeline.remove(stay, catalogue));
         self.charge(catalogue.get(running.bucket), &running.shares, stay.window, -1, present);
@@ -133,6 +146,7 @@ impl Backfill {
 
     /// Says whether the job had a promise.
     pub fn withdraw(&mut self, job: JobId, catalogue: &Catalogue) -> bool {
+        self.forget_carried(job);
         let had_one = self.promises.contains_key(&job);
         if had_one {
             self.unbind_all(catalogue);
@@ -146,7 +160,9 @@ impl Backfill {
     pub fn is_settled(&self, priority: i32, now: u64, present: &World) -> bool {
         let stands =
             |promise: &Promise| promise.priority >= priority && promise.proof.window.start > now && promise.binds;
-        self.promises.values().all(stands) && self.knows_all_of(present)
+        self.promises.values().all(stands)
+            && self.knows_all_of(present)
+            && self.drains.next_deadline().is_none_or(|deadline| deadline > now)
     }
 
     /// Whether the timeline can place every bucket that there is.
@@ -181,18 +197,15 @@ impl Backfill {
         scene: &mut Scene,
     ) -> Outcome {
         let bucket = scene.catalogue.get(who.bucket);
-        let window = Window { start: 0, end: self.end_of(bucket.run_limit, scene.now) };
+        let passes_drains = bucket.run_limit.is_some_and(|limit| limit <= SHORT_RUN_LIMIT);
+        let window = Window { start: 0, end: self.end_of(bucket.run_limit, scene.now), passes_drains };
         self.bind_down_to(bucket.priority, scene);
         let miss = match self.fit(who, candidates, window, scene) {
             Ok((shares, window)) => return self.start(who, shares, window, scene),
             Err(miss) if self.depths.is_full() && !self.has_promises_in(who.bucket) => return Outcome::Waits(miss),
             Err(miss) => miss,
         };
-        match self.promises.get(&who.job) {
-            Some(promise) if promise.may_improve && self.budget.allows_improving() => self.improve(who, scene),
-            None if may_promise && self.budget.making > 0 => self.promise(who, scene),
-            _ => {}
-        }
+        self.update_reservation(who, may_promise, scene);
         match self.promises.get(&who.job) {
             Some(Promise { proof: Proof { window: promised, shares, .. }, .. })
                 if promised.start <= scene.now.max(1) && place_again(scene.world, bucket, shares) =>
@@ -209,7 +222,7 @@ impl Backfill {
     #[inline]
     fn start(&mut self, who: Applicant, shares: Shares, window: Window, scene: &Scene) -> Outcome {
         if !self.promises.is_empty() {
-            self.lift(who.job, scene).inspect(|promise| self.depths.count(&promise.concern, -1));
+            self.revoke(who.job, scene);
             self.charge(scene.catalogue.get(who.bucket), &shares, window, 1, scene.world);
         }
         Outcome::Starts(shares, window.end)
@@ -282,11 +295,12 @@ impl Backfill {
         })
     }
 
-    /// The first promised time after `now`.
+    /// The first time after `now` at which a job is promised a start, or a drain gives up.
     pub fn next_due(&self, now: u64) -> Option<u64> {
         self.promises
             .values()
             .map(|promise| promise.proof.window.start)
+            .chain(self.drains.next_deadline())
             .filter(|start| (now + 1..UNKNOWN).contains(start))
             .min()
     }

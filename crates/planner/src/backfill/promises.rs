@@ -16,7 +16,7 @@ use crate::{
     ceilings::{Ceilings, Mark, Marks, UNKNOWN, Window},
     common::Account,
     place::place_again,
-    share::Shares,
+    share::{Share, Shares},
     world::World,
 };
 
@@ -35,6 +35,33 @@ pub struct Proof {
 impl Proof {
     pub fn hosts(&self) -> impl Iterator<Item = HostIndex> {
         self.shares.iter().filter_map(|share| share.host)
+    }
+
+    /// Whether it holds hosts, and not only what the job takes from pools and limits.
+    pub fn holds_hosts(&self) -> bool {
+        self.hosts().next().is_some()
+    }
+
+    /// A job that waits for a pool or a limit, for a time that nobody knows, could not use idle hosts. So it holds none.
+    pub fn narrowed_to(mut self, concern: &Concern) -> Self {
+        if self.window.start >= UNKNOWN && matches!(concern, Concern::Account(_)) {
+            for share in &mut self.shares {
+                share.host = None;
+            }
+        }
+        self
+    }
+
+    /// Posts `shares`, which are some or all of its own, if they fit.
+    fn post_if_it_fits(&self, world: &mut World, bucket: &Bucket, shares: &[Share]) -> bool {
+        if self.holds_hosts() {
+            return place_again(world, bucket, shares);
+        }
+        let fits = world.common_costs(bucket, shares).iter().all(|cost| cost.amount <= cost.left);
+        if fits {
+            world.post_shares(bucket, shares, 1);
+        }
+        fits
     }
 }
 
@@ -56,6 +83,12 @@ impl Promise {
         Stay { job: self.who.job, bucket: self.who.bucket, window: self.proof.window, shares: &self.proof.shares }
     }
 
+    /// Whether it holds only a pool or a limit, and that now has enough for the job.
+    pub(super) fn now_lacks_only_hosts(&self, scene: &Scene) -> bool {
+        let costs = || scene.world.common_costs(scene.catalogue.get(self.who.bucket), &self.proof.shares);
+        !self.proof.holds_hosts() && costs().iter().all(|cost| cost.amount <= cost.left)
+    }
+
     /// Whether it fits beside all else on the timeline, which holds it, as far as the hosts in doubt go.
     fn still_fits(
         &self,
@@ -71,7 +104,7 @@ impl Promise {
         timeline.travel(self.proof.window.start, shares.iter().filter_map(|share| share.host), catalogue);
         let world = &mut timeline.world;
         world.post_job(bucket, shares, -1);
-        let fits = place_again(world, bucket, shares);
+        let fits = self.proof.post_if_it_fits(world, bucket, shares);
         if fits {
             world.post_labels(bucket, shares, 1)
         } else {
@@ -112,14 +145,20 @@ impl Backfill {
 
     /// Prepares for a cycle that starts with the first job. Jobs' starts and ends reach the timeline as they happen,
     /// but load only now and then, since every promise must then be checked again.
-    pub fn review(&mut self, scene: &Scene) {
+    pub fn review(&mut self, scene: &mut Scene) {
         let is_late = self.promises.values().any(|promise| promise.proof.window.start < scene.now);
         if is_late || scene.now >= self.next_audit || self.promises.is_empty() || !self.knows_all_of(scene.world) {
             if is_late || !self.audit(scene) {
                 self.unbind_all(scene.catalogue);
             }
             self.next_audit = scene.now + AUDIT_SECONDS;
+            // Work that is not ours ends without a release.
+            for promise in self.promises.values_mut().filter(|promise| promise.proof.window.start == UNKNOWN) {
+                promise.may_improve = true;
+            }
         }
+        self.restore_carried(scene);
+        self.forget_finished_drains();
         self.bound = None;
     }
 
@@ -176,9 +215,7 @@ impl Backfill {
             for band in waiting.chunk_by(|a, b| a.0 == b.0) {
                 if !band.iter().all(|&(.., job)| self.bind(job, scene)) {
                     for &(.., job) in band {
-                        self.lift(job, scene)
-                            .filter(|promise| promise.binds)
-                            .inspect(|promise| self.depths.count(&promise.concern, -1));
+                        self.revoke(job, scene);
                     }
                     self.has_broken = true;
                 }
@@ -192,7 +229,7 @@ impl Backfill {
         proof.shares.chunk_by(|a, b| a.need == b.need).all(|shares| {
             let need = &scene.catalogue.get(who.bucket).needs[shares[0].need as usize];
             let hosts = self.sieve.usable_at_this_load(scene.world.all_hosts(), scene.world, need, scene.rules);
-            shares.iter().all(|share| share.tasks == 0 || share.host.is_some_and(|host| hosts.contains(host)))
+            shares.iter().all(|share| share.tasks == 0 || share.host.is_none_or(|host| hosts.contains(host)))
         })
     }
 
@@ -201,7 +238,7 @@ impl Backfill {
         let (timeline, bucket, Proof { window, shares, .. }) =
             (self.timeline(scene), scene.catalogue.get(who.bucket), &proof);
         timeline.travel(window.start, proof.hosts(), scene.catalogue);
-        let fits = place_again(&mut timeline.world, bucket, shares);
+        let fits = proof.post_if_it_fits(&mut timeline.world, bucket, shares);
         fits.then(|| timeline.world.post_shares(bucket, shares, -1));
         let holds = fits
             && window.start >= scene.now
@@ -219,6 +256,7 @@ impl Backfill {
     /// Puts a promise that is known to hold on the timeline.
     pub(super) fn enter(&mut self, mut promise: Promise, scene: &Scene) {
         let (who, Proof { window, shares, .. }) = (promise.who, &promise.proof);
+        self.note_reservation(who, window.start, scene.now);
         self.charge(scene.catalogue.get(who.bucket), shares, *window, 1, scene.world);
         let timeline = self.timeline.as_mut().expect("the promise was proved on it");
         timeline.add(promise.stay(), scene.catalogue);
@@ -227,6 +265,15 @@ impl Backfill {
         self.promised_buckets.resize(self.promised_buckets.len().max(who.bucket.0 as usize + 1), 0);
         self.promised_buckets[who.bucket.0 as usize] += 1;
         self.promises.insert(who.job, Promise { binds: true, ..promise });
+    }
+
+    /// Takes a job's promise away for good, so that another job can have its place within the depth.
+    pub(super) fn revoke(&mut self, job: JobId, scene: &Scene) {
+        if let Some(promise) = self.lift(job, scene)
+            && promise.binds
+        {
+            self.depths.count(&promise.concern, -1);
+        }
     }
 
     /// Takes a job's promise away, and gives it.

@@ -77,7 +77,7 @@ impl<'a> Sweep<'a> {
     /// The time for which the job would hold its hosts.
     pub fn window(&self) -> Window {
         let (start, limit) = (self.time, self.bucket.run_limit.filter(|_| self.time < UNKNOWN));
-        Window { start, end: limit.map_or(u64::MAX, |limit| start + u64::from(limit.max(1))) }
+        Window::new(start, limit.map_or(u64::MAX, |limit| start + u64::from(limit.max(1))))
     }
 
     /// Goes to the next time at which anything changes for the job, or to `last` if that is sooner.

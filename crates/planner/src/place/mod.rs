@@ -190,6 +190,9 @@ impl Placer<'_> {
         if let Spread::Stripe(most_on_each) = spread {
             return self.stripe(candidates, most, most_on_each.unwrap_or(u32::MAX));
         }
+        if self.bucket.needs[self.need].takes_whole_hosts {
+            return self.whole_hosts(candidates, most);
+        }
         let (mut left, mut index, mut has_odd_host) = (most, 0, false);
         while let Some(host) = (left > 0).then(|| candidates.get(index)).flatten() {
             index += 1;
@@ -215,6 +218,22 @@ impl Placer<'_> {
             }
         }
         most - left
+    }
+
+    /// Takes every slot of up to `most` hosts, and says of how many.
+    fn whole_hosts(&mut self, candidates: &mut Candidates, most: u32) -> u32 {
+        let mut taken = 0;
+        for host in (0..).map_while(|index| candidates.get(index)) {
+            let slots = self.world.hosts[host.index()].slots;
+            if slots > 0 && self.room(host) >= slots {
+                self.take(host, slots);
+                taken += 1;
+            }
+            if taken == most {
+                break;
+            }
+        }
+        taken
     }
 
     /// As evenly as can be over as many hosts as there are tasks, with the odd ones on the first.

@@ -17,7 +17,7 @@ impl Reader<'_> {
                 "MXJ" => rule.slots = count()?,
                 "JL/U" => rule.slots_per_user = count()?,
                 "ACCEPT" => rule.accept = Some(cell.into()),
-                "AFFINITY" | "CHKPNT" | "MIG" | "EXIT_RATE" => self.ignored.push(format!("{column} in lsb.hosts")),
+                "AFFINITY" | "CHKPNT" | "MIG" | "EXIT_RATE" => self.ignored.add(format!("{column} in lsb.hosts")),
                 _ if self.gate(&mut rule.gate, column, cell)? => {}
                 _ => return Err(format!("the column `{column}` is neither one of LSF's nor a load index")),
             }

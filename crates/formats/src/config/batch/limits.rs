@@ -2,10 +2,10 @@
 
 use model::{
     Text, builtin,
-    policy::{Bound, Consumers, Limit, ListItem, Measure, NameList},
+    policy::{Bound, Consumers, Limit, Measure, NameList},
 };
 
-use super::{Reader, Row, Section, name_list};
+use super::{Reader, Row, Section, name_list, users::Named};
 use crate::Error;
 
 pub(super) fn number(key: &str, text: &str) -> Result<f64, String> {
@@ -20,21 +20,35 @@ pub(super) fn per_cpu(limit: Limit, slots: f64) -> Limit {
     Limit { hosts: Consumers::Each(NameList::of("all")), bound: Bound::PerHost(slots, builtin::NCPUS), ..limit }
 }
 
+/// `key` is `USERS` or `PER_USER`, or their like for queues, projects or hosts. A limit has one of each pair.
+fn set_consumers(consumers: &mut Consumers, key: &str, names: NameList) -> Result<(), String> {
+    if !matches!(consumers, Consumers::All) {
+        let kind = key.trim_start_matches("PER_").trim_end_matches('S');
+        return Err(format!("a limit has one {kind}S or one PER_{kind}, and this has a second"));
+    }
+    *consumers = if key.starts_with("PER_") { Consumers::Each(names) } else { Consumers::Together(names) };
+    Ok(())
+}
+
 impl Reader<'_> {
     /// A row is for a user, for a group together, for each of `group@`, or by `default` for each user with no row.
     pub(super) fn user_limits(&mut self, rows: &[Row]) -> Result<(), Error> {
         let names = rows.iter().map(|row| row.required("USER_NAME")).collect::<Result<Vec<_>, _>>()?;
-        let own_rows = names.iter().filter(|name| **name != "default" && !self.policy.user_groups.contains_key(**name));
-        let others = NameList(
-            own_rows
-                .map(|name| ListItem { name: name.trim_end_matches('@').into(), is_excluded: true, preference: 0 })
-                .collect(),
-        );
+        let mut users_with_rows = Vec::new();
+        for name in names.iter().filter(|name| **name != "default") {
+            let bare = name.trim_end_matches(['@', '/']);
+            let named = self.look_up_user(bare, name.contains('/'), "lsb.users");
+            if named != Named::Group || name.ends_with('@') {
+                users_with_rows.push(Text::from(bare));
+            }
+        }
+        let others = NameList::all_but(&users_with_rows);
         for (row, name) in rows.iter().zip(names) {
-            let users = match name.strip_suffix('@') {
-                _ if name == "default" => Consumers::Each(others.clone()),
-                Some(group) => Consumers::Each(NameList::of(group)),
-                None => Consumers::Together(NameList::of(name.trim_end_matches('/'))),
+            let listed = NameList::of(name.trim_end_matches(['@', '/']));
+            let users = match name {
+                "default" => Consumers::Each(others.clone()),
+                _ if name.ends_with('@') => Consumers::Each(listed),
+                _ => Consumers::Together(listed),
             };
             for (column, cell) in row.cells.iter().filter(|(column, _)| !column.eq_ignore_ascii_case("USER_NAME")) {
                 let slots = number(column, cell).map_err(|message| row.place.error(message))?;
@@ -45,7 +59,7 @@ impl Reader<'_> {
                 match column.to_ascii_uppercase().as_str() {
                     "MAX_JOBS" => self.policy.limits.push(limit),
                     "JL/P" => self.policy.limits.push(per_cpu(limit, slots)),
-                    _ => self.ignored.push(format!("{column} in lsb.users")),
+                    _ => self.ignored.add(format!("{column} in lsb.users")),
                 }
             }
         }
@@ -70,14 +84,15 @@ impl Reader<'_> {
         let (mut limit, mut bounds) = (Limit::new(name, Measure::Slots, Bound::Fixed(0.0)), Vec::new());
         for (column, cell) in row.cells.iter().filter(|(_, cell)| !["", "-", "()"].contains(&cell.as_str())) {
             let key = column.to_ascii_uppercase();
-            let consumers =
-                || name_list(cell).map(if key.starts_with("PER_") { Consumers::Each } else { Consumers::Together });
             match key.as_str() {
                 "NAME" | "INELIGIBLE" => {}
-                "USERS" | "PER_USER" => limit.users = consumers()?,
-                "QUEUES" | "PER_QUEUE" => limit.queues = consumers()?,
-                "PROJECTS" | "PER_PROJECT" => limit.projects = consumers()?,
-                "HOSTS" | "PER_HOST" => limit.hosts = consumers()?,
+                "USERS" | "PER_USER" => {
+                    let users = self.user_list(cell, &format!("the limit {}", limit.name))?;
+                    set_consumers(&mut limit.users, &key, users)?;
+                }
+                "QUEUES" | "PER_QUEUE" => set_consumers(&mut limit.queues, &key, name_list(cell)?)?,
+                "PROJECTS" | "PER_PROJECT" => set_consumers(&mut limit.projects, &key, name_list(cell)?)?,
+                "HOSTS" | "PER_HOST" => set_consumers(&mut limit.hosts, &key, name_list(cell)?)?,
                 "SLOTS" => bounds.push((Measure::Slots, Bound::Fixed(number(column, cell)?))),
                 "JOBS" => bounds.push((Measure::Jobs, Bound::Fixed(number(column, cell)?))),
                 "SLOTS_PER_PROCESSOR" => {
@@ -114,8 +129,9 @@ impl Reader<'_> {
         }
         if let Consumers::Together(queues) | Consumers::Each(queues) = &limit.queues {
             let is_unknown = |name: &&Text| *name != "all" && !self.policy.queues.contains_key(*name);
-            let unknown = queues.0.iter().map(|item| &item.name).filter(is_unknown);
-            self.ignored.extend(unknown.map(|name| format!("`{name}` in the limit {} (no such queue)", limit.name)));
+            for name in queues.0.iter().map(|item| &item.name).filter(is_unknown) {
+                self.ignored.add(format!("`{name}` in the limit {} (no such queue)", limit.name));
+            }
         }
         if bounds.is_empty() {
             return Err("this limit bounds nothing: give SLOTS, JOBS, MEM, SWP, TMP or RESOURCE".into());

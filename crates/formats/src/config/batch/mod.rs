@@ -8,9 +8,11 @@ mod hosts;
 mod limits;
 mod parameters;
 mod queues;
+mod users;
 
-use ahash::AHashSet;
-use itertools::Itertools;
+use std::path::Path;
+
+use ahash::{AHashMap, AHashSet};
 use model::{
     HostRows, Schema, Text, Units,
     policy::{Gate, Lint, Policy, Queue, Scope, named},
@@ -19,12 +21,16 @@ use model::{
 use self::groups::add_group;
 pub use self::parameters::parameters_of;
 use super::{
-    Site, name_list, reported_value,
+    Ignored, Site, name_list, read_if_there, reported_value,
     sections::{self, Row, Section},
     yes_or_no,
 };
 use crate::Error;
 
+/// The files that are read, in this order.
+pub(super) const FILES: [&str; 5] = ["lsb.params", "lsb.hosts", "lsb.users", "lsb.queues", "lsb.resources"];
+/// LSF's other files that change what jobs get.
+const UNREAD_FILES: [&str; 3] = ["lsb.applications", "lsb.serviceclasses", "lsb.globalpolicies"];
 const JOB_ORDERS: &str = "arrival, short-first or small-first";
 
 /// A site's rules for batch work.
@@ -32,29 +38,56 @@ const JOB_ORDERS: &str = "arrival, short-first or small-first";
 pub struct Batch {
     /// The rules.
     pub policy: Policy,
-    /// The settings and sections that are not honoured.
-    pub ignored: Vec<String>,
+    /// What is not honoured, and what may well be a slip.
+    pub warnings: Vec<String>,
 }
 
 struct Reader<'a> {
     schema: &'a Schema,
     units: Units,
     policy: Policy,
-    ignored: Vec<String>,
+    ignored: Ignored,
     /// Every name that is in a group.
     grouped_hosts: AHashSet<Text>,
     grouped_users: AHashSet<Text>,
+    /// The names in lists of users that the system has been asked about, and where those stand that it does not know.
+    known_users: AHashMap<Text, users::Named>,
+    unknown_users: Vec<String>,
 }
 
 impl Batch {
-    /// Reads whichever of the files there are. With no queue in them there is one, `normal`, that allows everything.
+    /// Reads whichever of the files there are. With no lsb.queues there is one queue, `normal`, that allows everything.
     pub fn read(site: &Site, schema: &Schema) -> Result<Self, Error> {
-        let files = ["lsb.params", "lsb.hosts", "lsb.users", "lsb.queues", "lsb.resources"];
-        let Reader { mut policy, ignored, .. } = Reader::read(site, schema, &files)?;
+        let folders = site.batch_folders();
+        let folder = folders.first().map(|folder| folder.as_path());
+        let mut reader = Reader::read(site, folder, schema, &FILES)?;
+        reader.note_unread_files(site, folder);
+        let mut warnings = reader.ignored.lines();
+        warnings.extend(reader.unknown_users_warning());
+        if let (None, Some(configured)) = (folder, site.conf.get("LSB_CONFDIR")) {
+            warnings.push(format!("LSB_CONFDIR is {configured}, but there is no lsb.* file in it or under it"));
+        }
+        // Where LSB_CONFDIR names the originals of a copy, it is plain that they are not meant.
+        for unread in folders.iter().skip(1).filter(|unread| unread.starts_with(&site.folder)) {
+            warnings.push(format!(
+                "the lsb.* files in {} are not read: those in {} are",
+                unread.display(),
+                folders[0].display()
+            ));
+        }
+
+        let mut policy = reader.policy;
         let lints = [("warn", Lint::Warn), ("reject", Lint::Reject), ("off", Lint::Off)];
         policy.lint =
             site.conf.parsed("LSB_RESREQ_LINT", "warn, reject or off", |text| named(&lints, text))?.unwrap_or_default();
         if policy.queues.is_empty() {
+            // The file may have been cut short, and an open queue would then admit everyone.
+            if let Some(path) = folder.map(|folder| folder.join("lsb.queues")).filter(|path| path.exists()) {
+                return Err(Error::in_file(
+                    &path,
+                    "there is no queue in it: add one, or delete it to get one open queue",
+                ));
+            }
             policy.queues.insert(
                 "normal".into(),
                 Ok(Queue {
@@ -68,28 +101,58 @@ impl Batch {
             let usual = ["default", "normal"].into_iter().map(Text::from).find(|name| policy.queues.contains_key(name));
             policy.default_queues.extend(usual.or(policy.queues.keys().next().cloned()));
         }
-        Ok(Batch { policy, ignored: ignored.into_iter().unique().collect() })
+        Ok(Batch { policy, warnings })
     }
 }
 
 /// Just the rows of lsb.hosts. Its compute units, which rows may name, have their types in lsb.params.
 pub fn host_rows(site: &Site, schema: &Schema) -> Result<HostRows, Error> {
-    Ok(HostRows::new(&Reader::read(site, schema, &["lsb.params", "lsb.hosts"])?.policy))
+    let folder = site.batch_folders().into_iter().next();
+    Ok(HostRows::new(&Reader::read(site, folder.as_deref(), schema, &["lsb.params", "lsb.hosts"])?.policy))
+}
+
+fn sections_of(folder: Option<&Path>, name: &str) -> Result<Vec<Section>, Error> {
+    let Some(folder) = folder else { return Ok(Vec::new()) };
+    read_if_there(&folder.join(name))?.map_or(Ok(Vec::new()), |file| sections::sections(&file))
 }
 
 impl<'a> Reader<'a> {
-    fn read(site: &Site, schema: &'a Schema, files: &[&str]) -> Result<Self, Error> {
-        let policy =
-            Policy { clean_period: 24 * 3600, terminate_interval: 10, age_bound: 60 * 3600, ..Policy::default() };
-        let (ignored, grouped_hosts, grouped_users) = Default::default();
-        let mut reader = Reader { schema, units: site.conf.units()?, policy, ignored, grouped_hosts, grouped_users };
+    fn read(site: &Site, folder: Option<&Path>, schema: &'a Schema, files: &[&str]) -> Result<Self, Error> {
+        let mut reader = Reader {
+            schema,
+            units: site.conf.units()?,
+            policy: Policy::default(),
+            ignored: Ignored::default(),
+            grouped_hosts: AHashSet::new(),
+            grouped_users: AHashSet::new(),
+            known_users: AHashMap::new(),
+            unknown_users: Vec::new(),
+        };
         for name in files {
-            let mut sections = site.batch_file(name)?.map_or(Ok(Vec::new()), |file| sections::sections(&file))?;
+            let mut sections = sections_of(folder, name)?;
             // Rows name groups, whose sections often come after theirs.
             sections.sort_by_key(|section| ["HOST", "USER"].contains(&section.name.as_str()));
             sections.iter().try_for_each(|section| reader.section(section))?;
         }
         Ok(reader)
+    }
+
+    /// Names the files and the hooks that LSF would have used.
+    fn note_unread_files(&mut self, site: &Site, folder: Option<&Path>) {
+        for name in UNREAD_FILES {
+            // LSF installs these with nothing but comments. One that cannot be read is not empty either.
+            if !sections_of(folder, name).is_ok_and(|sections| sections.is_empty()) {
+                self.ignored.add(name);
+            }
+        }
+        let files = super::settings::serverdir(site).and_then(|folder| std::fs::read_dir(folder).ok());
+        let mut names: Vec<_> = files.into_iter().flatten().flatten().map(|file| file.file_name()).collect();
+        names.sort();
+        for name in names.iter().map(|name| name.to_string_lossy()) {
+            if name.split('.').next().is_some_and(|stem| ["esub", "epsub", "eexec"].contains(&stem)) {
+                self.ignored.add(format!("{name} in LSF_SERVERDIR"));
+            }
+        }
     }
 
     fn section(&mut self, section: &Section) -> Result<(), Error> {
@@ -108,7 +171,12 @@ impl<'a> Reader<'a> {
             }),
             "COMPUTEUNIT" => each_row(Self::compute_unit),
             "USERGROUP" => each_row(|reader, row| {
-                reader.ignored.extend(row.get("USER_SHARES").map(|_| "USER_SHARES (fair share)".into()));
+                if row.get("USER_SHARES").is_some() {
+                    reader.ignored.add("USER_SHARES (fair share)");
+                }
+                if let Some((group, members)) = row.get("GROUP_NAME").zip(row.get("GROUP_MEMBER")) {
+                    reader.user_list(members, &format!("the group {group}"))?;
+                }
                 add_group(
                     &mut reader.policy.user_groups,
                     &mut reader.grouped_users,
@@ -140,7 +208,7 @@ impl<'a> Reader<'a> {
                 .place
                 .error("guaranteed pools are not supported, and to ignore one would give its hosts to other jobs")),
             other => {
-                self.ignored.push(format!("section {other}"));
+                self.ignored.add(format!("section {other}"));
                 Ok(())
             }
         }
@@ -181,18 +249,20 @@ impl<'a> Reader<'a> {
         if ["DISPATCH_WINDOW", "RUN_WINDOW"].iter().any(|window| window.eq_ignore_ascii_case(key)) {
             let windows: model::TimeWindows =
                 value.parse().map_err(|()| format!("`{value}` is not a list of windows such as 20:00-8:30"))?;
-            return if gate.windows.replace(windows).is_some() {
-                Err("give DISPATCH_WINDOW or RUN_WINDOW, not both".into())
-            } else {
-                Ok(true)
-            };
+            gate.windows.push(windows);
+            if key.eq_ignore_ascii_case("RUN_WINDOW") {
+                self.ignored.add("suspension outside a RUN_WINDOW (no job starts there, but running jobs go on)");
+            }
+            return Ok(true);
         }
         let mut indices = self.schema.public().filter(|(_, resource)| resource.is_load_index());
         let Some((_, index)) = indices.find(|(_, resource)| resource.name.eq_ignore_ascii_case(key)) else {
             return Ok(false);
         };
         let (sched, stop) = value.split_once('/').map_or((value, ""), |(sched, stop)| (sched.trim(), stop.trim()));
-        self.ignored.extend((!stop.is_empty()).then(|| "stop thresholds (no job is suspended)".into()));
+        if !stop.is_empty() {
+            self.ignored.add("stop thresholds (no job is suspended)");
+        }
         // A job that would be stopped at once is not started.
         for bound in [sched, stop].into_iter().filter(|bound| !["", "-"].contains(bound)) {
             gate.thresholds.push((index.name.clone(), self.amount(&index.name, bound)?));

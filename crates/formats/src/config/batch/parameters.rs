@@ -12,7 +12,11 @@ use crate::{
     config::{Conf, run_time, yes_or_no},
 };
 
-const PARAMETERS: [&str; 13] = [
+const PARAMETERS: [&str; 17] = [
+    "LOADSTONE_RUNLIMIT_GRACE",
+    "LOADSTONE_DRAIN_TIMEOUT",
+    "ABS_RUNLIMIT",
+    "JOB_DEP_LAST_SUB",
     "LOADSTONE_POLICY",
     "LOADSTONE_BACKFILL_DEPTH",
     "LOADSTONE_JOB_ORDER",
@@ -39,6 +43,10 @@ pub fn parameters_of(policy: &Policy) -> Vec<(Text, String)> {
         ("RESOURCE_RESERVE_PER_TASK", flag(policy.reserves_per_task)),
         ("CLEAN_PERIOD", policy.clean_period.to_string()),
         ("JOB_TERMINATE_INTERVAL", policy.terminate_interval.to_string()),
+        ("JOB_DEP_LAST_SUB", u8::from(policy.depends_on_latest_only).to_string()),
+        ("ABS_RUNLIMIT", flag(policy.has_absolute_run_limits)),
+        ("LOADSTONE_RUNLIMIT_GRACE", policy.run_limit_grace.to_string()),
+        ("LOADSTONE_DRAIN_TIMEOUT", policy.drain_timeout.to_string()),
         ("LOADSTONE_POLICY", policy.discipline.name().into()),
         ("LOADSTONE_BACKFILL_DEPTH", policy.discipline.depth().map(|depth| depth.to_string()).unwrap_or_default()),
         ("LOADSTONE_JOB_ORDER", policy.job_order.name().into()),
@@ -60,6 +68,10 @@ impl Reader<'_> {
         let seconds = |key| conf.parsed(key, "a whole number of seconds", |text| text.parse().ok());
         policy.clean_period = seconds("CLEAN_PERIOD")?.unwrap_or(policy.clean_period);
         policy.terminate_interval = seconds("JOB_TERMINATE_INTERVAL")?.unwrap_or(policy.terminate_interval);
+        policy.run_limit_grace = seconds("LOADSTONE_RUNLIMIT_GRACE")?.unwrap_or(policy.run_limit_grace);
+        policy.drain_timeout = seconds("LOADSTONE_DRAIN_TIMEOUT")?.unwrap_or(policy.drain_timeout);
+        policy.has_absolute_run_limits = flag("ABS_RUNLIMIT")?;
+        policy.depends_on_latest_only = flag("JOB_DEP_LAST_SUB")?;
         let depth = |text: &str| text.parse().ok().filter(|depth| (1..=Discipline::GREATEST_DEPTH).contains(depth));
         let depth =
             conf.parsed("LOADSTONE_BACKFILL_DEPTH", &format!("from 1 to {}", Discipline::GREATEST_DEPTH), depth)?;
@@ -69,7 +81,9 @@ impl Reader<'_> {
         {
             Discipline::Backfill(usual) => Discipline::Backfill(depth.unwrap_or(usual)),
             other => {
-                self.ignored.extend(depth.map(|_| "LOADSTONE_BACKFILL_DEPTH (the policy is not backfill)".into()));
+                if depth.is_some() {
+                    self.ignored.add("LOADSTONE_BACKFILL_DEPTH (the policy is not backfill)");
+                }
                 other
             }
         };
@@ -84,7 +98,9 @@ impl Reader<'_> {
             .split_whitespace()
             .sorted_by_key(|name| !name.ends_with('!'));
         policy.compute_units = types.map(|name| (name.trim_end_matches('!').into(), Vec::new())).collect();
-        self.ignored.extend(conf.keys().filter(|key| !PARAMETERS.contains(key)).map(String::from));
+        for key in conf.keys().filter(|key| !PARAMETERS.contains(key)) {
+            self.ignored.add_key(key, key);
+        }
         Ok(())
     }
 }

@@ -1,13 +1,13 @@
 //! lsb.queues. A fault in one queue closes that queue and no other.
 
-use model::policy::{Bound, Consumers, JobOrder, Limit, Measure, NameList, Queue, named};
+use model::policy::{Bound, Consumers, JobOrder, Limit, Measure, NameList, Queue, Setting, named};
 
 use super::{
     Reader, Section,
     limits::{number, per_cpu},
     name_list, yes_or_no,
 };
-use crate::config::run_time;
+use crate::config::{run_limit, run_time};
 
 /// LSF's settings whose loss admits nobody and starts nothing more.
 const HARMLESS: [&str; 43] = [
@@ -65,9 +65,14 @@ impl Reader<'_> {
         let mut queue = Queue { priority: 1, ..Queue::default() };
         let read = section.lines.iter().try_for_each(|line| {
             let setting = line.setting()?;
-            queue.settings.push((setting.key.as_str().into(), setting.value.clone()));
-            self.queue_setting(&name, &mut queue, &setting.key, &setting.value)
-                .map_err(|message| line.place.error(message))
+            let is_honoured = self
+                .queue_setting(&name, &mut queue, &setting.key, &setting.value)
+                .map_err(|message| line.place.error(message))?;
+            if !is_honoured {
+                self.ignored.add_key(&setting.key, format!("{} in lsb.queues", setting.key));
+            }
+            queue.settings.push(Setting { key: setting.key.into(), value: setting.value, is_honoured });
+            Ok(())
         });
         let faults = [
             (named.is_none(), "this queue has no QUEUE_NAME"),
@@ -79,7 +84,8 @@ impl Reader<'_> {
         self.policy.queues.insert(name.into(), read.map(|()| queue).map_err(|error| error.to_string()));
     }
 
-    fn queue_setting(&mut self, name: &str, queue: &mut Queue, key: &str, value: &str) -> Result<(), String> {
+    /// Says whether the setting is honoured.
+    fn queue_setting(&mut self, name: &str, queue: &mut Queue, key: &str, value: &str) -> Result<bool, String> {
         let wrong = |expected: &str| format!("{key} is `{value}`, but must be {expected}");
         let limit = || -> Result<_, String> {
             let limit = Limit::new(format!("{key} of queue {name}"), Measure::Slots, Bound::Fixed(number(key, value)?));
@@ -91,7 +97,7 @@ impl Reader<'_> {
             _ if value.is_empty() => {}
             "PRIORITY" => queue.priority = value.parse().map_err(|_| wrong("a whole number"))?,
             "HOSTS" => queue.hosts = Some(name_list(value)?),
-            "USERS" => queue.users = Some(name_list(value)?),
+            "USERS" => queue.users = Some(self.user_list(value, &format!("USERS of queue {name}"))?),
             "JOB_ORDER" => {
                 queue.job_order = Some(named(&JobOrder::NAMED, value).ok_or_else(|| wrong(super::JOB_ORDERS))?)
             }
@@ -101,21 +107,34 @@ impl Reader<'_> {
             "HJOB_LIMIT" => self.policy.limits.push(Limit { hosts: each(), ..limit()? }),
             "PJOB_LIMIT" => self.policy.limits.push(per_cpu(limit()?, number(key, value)?)),
             "RUNLIMIT" => {
-                match value.split_whitespace().map(run_time).collect::<Option<Vec<_>>>().unwrap_or_default()[..] {
-                    [default @ longest] | [default, longest] if default <= longest => {
-                        (queue.default_run_limit, queue.longest_run_limit) = (Some(default), Some(longest))
+                let limits = value.split_whitespace().map(run_limit).collect::<Option<Vec<_>>>().unwrap_or_default();
+                let (default, longest) = match &limits[..] {
+                    [default @ longest] | [default, longest] if default.seconds <= longest.seconds => {
+                        (default, longest)
                     }
-                    _ => return Err(wrong("[default] longest, each as [hours:]minutes")),
+                    _ => return Err(wrong("[default] longest, each as [hours:]minutes[/host]")),
+                };
+                if default.host.is_some() && longest.host.is_some() && default.host != longest.host {
+                    return Err(wrong("two limits for the same host or model"));
+                }
+                queue.default_run_limit = Some(default.seconds);
+                queue.longest_run_limit = Some(longest.seconds);
+                queue.run_limit_host = longest.host.clone().or(default.host.clone());
+            }
+            "MEMLIMIT" => {
+                let limits = value.split_whitespace().map(|size| self.units.memory_limit(size));
+                match limits.collect::<Option<Vec<_>>>().unwrap_or_default()[..] {
+                    [default @ highest] | [default, highest] if default <= highest => {
+                        queue.default_memory_limit = Some(default);
+                        queue.highest_memory_limit = Some(highest);
+                    }
+                    _ => return Err(wrong("[default] most, each a size")),
                 }
             }
-            "MEMLIMIT" => match value
-                .split_whitespace()
-                .map(|size| self.amount("mem", size))
-                .collect::<Result<Vec<_>, _>>()?[..]
-            {
-                [default @ most] | [default, most] if default <= most => queue.memory_limits = Some([default, most]),
-                _ => return Err(wrong("[default] most, each a size")),
-            },
+            // LSF only shows these, for a site's monitoring to act on.
+            "PEND_TIME_LIMIT" | "ELIGIBLE_PEND_TIME_LIMIT" => {
+                run_time(value).ok_or_else(|| wrong("[hours:]minutes"))?;
+            }
             "TASKLIMIT" | "PROCLIMIT" => {
                 let slots =
                     match value.split_whitespace().map(str::parse).collect::<Result<Vec<u32>, _>>().unwrap_or_default()
@@ -153,7 +172,7 @@ impl Reader<'_> {
                     ));
                 }
             }
-            _ if HARMLESS.contains(&key) => self.ignored.push(format!("{key} in lsb.queues")),
+            _ if HARMLESS.contains(&key) => return Ok(false),
             _ if self.gate(&mut queue.gate, key, value)? => {}
             _ => {
                 let known = HARMLESS.into_iter().chain([
@@ -173,9 +192,9 @@ impl Reader<'_> {
                         "{key} is not supported, and to ignore it could admit more users or more work"
                     ));
                 }
-                self.ignored.push(format!("{key} in lsb.queues"));
+                return Ok(false);
             }
         }
-        Ok(())
+        Ok(true)
     }
 }

@@ -1,14 +1,20 @@
 //! bsub's options, from a command line, a script's `#BSUB` lines, or a line of a pack file.
 
-use std::{ops::RangeInclusive, path::Path};
+mod command_line;
+mod directives;
 
-use itertools::Itertools;
+use std::ops::RangeInclusive;
+
 use jobs::{Array, Redirect, Spec};
 use model::{Text, Units};
 
+pub use self::{
+    command_line::{quoted, shell_arguments, shell_line},
+    directives::{Directive, Directives},
+};
 use crate::{
     Error, TextFile,
-    config::{name_list, run_time},
+    config::{name_list, run_limit, run_time},
 };
 
 /// The most slots that a job may ask for.
@@ -77,16 +83,12 @@ impl Submission {
         units: Units,
     ) -> Result<Self, Error> {
         let mut submission = Submission::default();
-        for (number, line) in (1..).zip(script.text.lines()) {
-            if is_directive_in_lower_case(line) {
-                submission.unapplied.push("a #bsub line (only #BSUB counts)");
-            } else if let Some(options) = directive(line) {
-                let added = split(options.trim_start()).and_then(|words| submission.add_words(words, units));
-                let stray = submission.command.first().map(|word| {
-                    format!("`{word}` is not an option: one starts with `-`, and a value with blanks needs quotes")
-                });
-                added.and(stray.map_or(Ok(()), Err)).map_err(|message| script.place(number).error(message))?;
-            }
+        let directives = Directives::of(&script.text);
+        if directives.has_lower_case_line {
+            submission.unapplied.push("a #bsub line (only #BSUB counts)");
+        }
+        for Directive { line, options } in directives.lines {
+            submission.add_directive(&options, units).map_err(|message| script.place(line).error(message))?;
         }
         let from_script = std::mem::take(&mut submission.spec.request.requirements);
         submission.add_words(words, units).map_err(|message| script.error(message))?;
@@ -96,9 +98,23 @@ impl Submission {
         submission.finished().map_err(|message| script.error(message))
     }
 
+    fn add_directive(&mut self, options: &str, units: Units) -> Result<(), String> {
+        self.add_words(split(options.trim_start())?, units)?;
+        match self.command.first() {
+            Some(word) => {
+                Err(format!("`{word}` is not an option: one starts with `-`, and a value with blanks needs quotes"))
+            }
+            None => Ok(()),
+        }
+    }
+
     fn add_words(&mut self, words: impl IntoIterator<Item = String>, units: Units) -> Result<(), String> {
         let mut words = words.into_iter().peekable();
-        while let Some(word) = words.next_if(|word| word.starts_with('-')).filter(|word| word != "--") {
+        while let Some(word) = words.next_if(|word| word.starts_with('-') || word.starts_with(DASHES)) {
+            let word = word.strip_prefix(DASHES).map(|rest| format!("-{rest}")).unwrap_or(word);
+            if word == "--" {
+                break;
+            }
             let spelled = word.split_whitespace().next().unwrap_or_default();
             let option = FLAGS
                 .into_iter()
@@ -112,9 +128,6 @@ impl Submission {
                 joined => joined.into(),
             };
             self.set(option, &value, units).map_err(|expected| format!("{option} {value:.80}: {expected}"))?;
-        }
-        if let Some(word) = words.peek().filter(|word| word.starts_with(DASHES)) {
-            return Err(format!("`{word:.40}` is not an option: one starts with a plain `-`"));
         }
         self.command.extend(words);
         Ok(())
@@ -138,14 +151,17 @@ impl Submission {
             "-m" => spec.request.hosts = Some(name_list(value)?),
             "-x" => spec.request.is_exclusive = true,
             "-H" => spec.is_held = true,
-            "-W" => spec.request.run_limit = Some(run_time(value).ok_or("give [hours:]minutes")?),
+            "-W" => {
+                let limit = run_limit(value).ok_or("give [hours:]minutes[/host]")?;
+                spec.request.run_limit = Some(limit.seconds);
+                spec.request.run_limit_host = limit.host;
+            }
             "-We" => spec.request.estimate = Some(run_time(value).ok_or("give [hours:]minutes")?),
             "-M" => {
-                let (digits, suffix) = model::split_suffix(value);
-                let unit = if suffix.is_empty() { Some(units.memory) } else { model::megabytes_in(suffix) };
-                let size = digits.parse::<f64>().ok().zip(unit).map(|(number, unit)| number * unit);
-                spec.memory_limit =
-                    Some(size.filter(|size| size.is_finite() && *size > 0.0).ok_or("give a size such as 4000 or 4GB")?);
+                let size = value.strip_suffix('!');
+                let limit = units.memory_limit(size.unwrap_or(value)).ok_or("give a size such as 4000 or 4GB")?;
+                spec.request.memory_limit = Some(limit);
+                spec.has_hard_memory_limit = size.is_some();
             }
             "-J" => {
                 let (name, array) = Array::split(value)?;
@@ -168,9 +184,10 @@ impl Submission {
         Ok(())
     }
 
-    /// `-nnodes` is so many hosts, with the slots of `-n` spread over them or else one on each.
+    /// `-nnodes` is so many hosts, with the slots of `-n` spread over them. With no `-n` the job has them whole.
     fn finished(mut self) -> Result<Self, String> {
         if let Some(nodes) = self.nodes.take() {
+            self.spec.request.takes_whole_hosts = self.spec.request.slots.is_none();
             let slots = *self.spec.request.slots.get_or_insert(nodes..=nodes).end();
             if slots.div_ceil(slots.div_ceil(nodes)) != nodes {
                 return Err(format!("{slots} slots cannot be spread evenly over -nnodes {nodes}"));
@@ -225,48 +242,6 @@ fn environment_items(list: &str) -> Result<Vec<String>, String> {
     items.map(item).collect()
 }
 
-/// A command's words as a line for the shell.
-///
-/// A word alone is such a line already, unless it is the path of a file. Of several, each stays text, except for the operators, variables and patterns
-/// that LSF's users write as words of their own: `bsub sort in.\$LSB_JOBINDEX \> out`.
-pub fn shell_line(words: &[String]) -> String {
-    const OPERATORS: [&str; 12] = [">", ">>", "<", "2>", "2>>", "2>&1", "1>&2", ">&2", "|", ";", "&&", "||"];
-    let for_shell = |word: &String| {
-        let path =
-            ["2>>", "2>", ">>", ">", "<"].into_iter().find_map(|redirect| word.strip_prefix(redirect)).unwrap_or(word);
-        let is_bare = !path.is_empty() && path.chars().all(|c| is_plain(c) || "${}*?~".contains(c));
-        if is_bare || OPERATORS.contains(&word.as_str()) { word.clone() } else { quoted(word) }
-    };
-    match words {
-        [path] if path.contains('/') && !path.chars().all(is_plain) && Path::new(path).is_file() => quoted(path),
-        [line] => line.clone(),
-        _ => words.iter().map(for_shell).join(" "),
-    }
-}
-
-fn is_plain(c: char) -> bool {
-    c.is_alphanumeric() || "_-./:=,+@%".contains(c)
-}
-
-/// A word that a shell takes as it is.
-pub fn quoted(word: &str) -> String {
-    format!("'{}'", word.replace('\'', r"'\''"))
-}
-
-/// Whether a line of a script would be a `#BSUB` line in capitals. It may have been turned off on purpose.
-pub fn is_directive_in_lower_case(line: &str) -> bool {
-    directive(line).is_none() && line.get(..7).is_some_and(|start| start.eq_ignore_ascii_case("#bsub -"))
-}
-
-/// The options on a line of a script, if it is a `#BSUB` line.
-pub fn directive(line: &str) -> Option<&str> {
-    let comment = line.trim_start().strip_prefix('#')?;
-    let options = comment.trim_start().strip_prefix("BSUB")?;
-    // `# BSUB options` is prose, but `#BSUB n 2` is a slip that must not pass for it.
-    let is_meant = comment.starts_with("BSUB") && options.starts_with(char::is_whitespace);
-    (is_meant || options.trim_start().starts_with(|c| c == '-' || DASHES.contains(&c))).then_some(options)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -281,14 +256,14 @@ mod tests {
         let from_script =
             Submission::from_script(&TextFile::new("script", script), ["-q".into(), "short".into()], Units::default())
                 .unwrap();
-        assert_eq!(Ok(&from_script), line("-J 'run[1-5:2]' -W 30 '-R span[hosts=1]' -M 2048 -n 4,4 -q short").as_ref());
+        assert_eq!(Ok(&from_script), line("-J 'run[1-5:2]' -W 30 '-R span[hosts=1]' -M 2048 -n 4,4 –q short").as_ref());
         assert_eq!(
             (
                 from_script.spec.array.unwrap().indices.from(0).collect(),
-                from_script.spec.memory_limit,
+                from_script.spec.request.memory_limit,
                 from_script.spec.request.run_limit
             ),
-            (vec![1, 3, 5], Some(2048.0), Some(1800))
+            (vec![1, 3, 5], Some(model::Kilobytes(2 << 20)), Some(1800))
         );
     }
 
@@ -309,7 +284,6 @@ mod tests {
             ("-n 4,2", "-n 4,2: give"),
             ("-q", "needs a value"),
             ("-J “a b” true", "curly"),
-            ("–n 2 true", "starts with a plain `-`"),
             ("-J 'a", "never closed"),
             ("-J a[1-4000000000]", "at most"),
         ] {
