@@ -227,7 +227,7 @@ impl rpc::Master for Discard {
 
     fn open(self: Arc<Self>, _: HostName, _: rpc::RemoteAgent, outbox: rpc::Outbox) -> Result<Discard, rpc::Error> {
         let settings = model::ElimSettings { block_time: INTERVAL, most_restarts: None, max_age: None };
-        outbox(Ok(rpc::Assignment { resources: Vec::new(), settings }));
+        outbox(rpc::Notice::Assigned(rpc::Assignment { resources: Vec::new(), settings }));
         Ok(Discard)
     }
 

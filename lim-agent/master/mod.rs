@@ -14,7 +14,7 @@ use cli::{Cluster, Socket};
 use crossbeam::channel::Sender;
 use formats::config::{AgentSettings, Farm};
 use model::HostName;
-use rpc::{Assignment, Report, Reread, Session as _};
+use rpc::{Assignment, Notice, Report, Reread, Session as _};
 use tokio::runtime::{Builder, Runtime};
 
 use self::{
@@ -70,7 +70,11 @@ impl Keeper {
         let own = core.open(
             host.clone(),
             None,
-            Box::new(move |assignment| assignment.into_iter().for_each(|new| _ = assign.send(new))),
+            Box::new(move |notice| {
+                if let Notice::Assigned(assignment) = notice {
+                    assign.send(assignment).ok();
+                }
+            }),
         )?;
 
         let mut served = None;

@@ -13,7 +13,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use model::{HostName, bookkeeping::Note};
 use parking_lot::{Mutex, MutexGuard};
-use rpc::{Outbox, Peer, RemoteAgent, Report};
+use rpc::{Notice, Outbox, Peer, RemoteAgent, Report};
 use shm::Namespace;
 use table::{Moment, Writer};
 
@@ -22,8 +22,8 @@ use super::{
     throttle::Throttle,
 };
 
-/// For how long an agent that has connected and not yet reported counts as alive.
-const FIRST_REPORT_TIME: Duration = Duration::from_secs(5);
+/// An agent keeps its name for at least so long after it was last heard, however often it should report.
+const MIN_NAME_HOLD: Duration = Duration::from_secs(10);
 
 /// The stream on which a host reports.
 struct Link {
@@ -31,6 +31,8 @@ struct Link {
     /// Nothing for the master's own host.
     remote: Option<RemoteAgent>,
     opened: Instant,
+    /// The instance of the last agent that was refused this one's name, so that each is mentioned once.
+    refused_rival: Option<u64>,
     outbox: Outbox,
 }
 
@@ -42,18 +44,32 @@ struct Entry {
 
 impl Entry {
     fn send_assignment(&self, rules: &Rules) {
-        self.link.iter().for_each(|link| (link.outbox)(Ok(self.row.assignment(rules))));
+        if let Some(link) = &self.link {
+            (link.outbox)(Notice::Assigned(self.row.assignment(rules)));
+        }
     }
 
-    /// The agent that reports for the host, if that is another than `newcomer` and is alive.
-    fn rival_of(&self, newcomer: &RemoteAgent) -> Option<&RemoteAgent> {
-        let link = self.link.as_ref()?;
-        let is_alive = self.heard.is_live(Moment::now()) || link.opened.elapsed() < FIRST_REPORT_TIME;
-        link.remote.as_ref().filter(|present| is_alive && present.instance != newcomer.instance)
+    /// Fails if another agent than `newcomer` reports for the host and is alive, and then tells that one.
+    fn check_name_is_free(&mut self, host: &HostName, newcomer: &RemoteAgent) -> Result<(), rpc::Error> {
+        let Some(link) = &mut self.link else { return Ok(()) };
+        let Some(present) = link.remote.as_ref().filter(|present| present.instance != newcomer.instance) else {
+            return Ok(());
+        };
+        let silence = link.opened.elapsed().min(self.heard.report.sampled.elapsed());
+        if silence >= MIN_NAME_HOLD && !self.heard.is_live(Moment::now()) {
+            return Ok(());
+        }
+        if link.refused_rival.replace(newcomer.instance) != Some(newcomer.instance) {
+            (link.outbox)(Notice::RivalRefused(newcomer.peer.address.ip().to_canonical()));
+        }
+        let address = present.peer.address.ip().to_canonical();
+        Err(rpc::Error(format!("another agent, at {address}, already reports as host `{host}`")))
     }
 
     fn hang_up(&mut self, reason: rpc::Error) {
-        self.link.take().into_iter().for_each(|link| (link.outbox)(Err(reason.clone())));
+        if let Some(link) = self.link.take() {
+            (link.outbox)(Notice::Ended(reason));
+        }
     }
 }
 
@@ -147,12 +163,11 @@ impl Registry {
             (&mut *self.shard(host), self.sessions.fetch_add(1, Ordering::Relaxed));
         let unheard = || Entry { row: Row::new(rules, host, &Heard::nothing()).0, heard: Heard::nothing(), link: None };
         let entry = hosts.entry(host.clone()).or_insert_with(unheard);
-        if let Some(rival) = remote.as_ref().and_then(|newcomer| entry.rival_of(newcomer)) {
-            let address = rival.peer.address.ip().to_canonical();
-            return Err(rpc::Error(format!("another agent, at {address}, already reports as host `{host}`")));
+        if let Some(newcomer) = &remote {
+            entry.check_name_is_free(host, newcomer)?;
         }
         entry.hang_up(rpc::Error("another agent has connected as this host".into()));
-        entry.link = Some(Link { session, remote, opened: Instant::now(), outbox });
+        entry.link = Some(Link { session, remote, opened: Instant::now(), refused_rival: None, outbox });
         entry.send_assignment(rules);
         Ok(session)
     }

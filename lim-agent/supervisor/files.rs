@@ -37,7 +37,7 @@ impl Stream {
         if path.as_os_str().as_bytes().ends_with(b"/") || path.is_dir() {
             path.push(format!("{}.{extension}", file_stem(id)));
         }
-        if let Some(folder) = path.parent() {
+        if let Some(folder) = path.parent().filter(|folder| !folder.exists()) {
             fs::create_dir_all(folder).with_context(|| path.display().to_string())?;
         }
         let stream = Stream::open(path, File::options().create(true).append(true))?;

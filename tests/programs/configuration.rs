@@ -175,3 +175,13 @@ fn a_setting_may_be_exported_on_its_own_line() {
     let site = Site::new("TOP=/opt; export TOP\nWORK=${TOP}/work", "");
     assert!(site.run(&["loadstone", "lsadmin", "showconf", "lim"]).succeeded().out.contains("WORK = /opt/work\n"));
 }
+
+#[test]
+fn a_resource_that_lsf_shared_does_not_declare_is_only_a_warning() {
+    let map = "Begin ResourceMap\nRESOURCENAME LOCATION\ntokens (4@[all])\nEnd ResourceMap\n";
+    let site = Site::new("", &format!("Begin Host\nHOSTNAME RESOURCES\nm (mg fs)\nEnd Host\n{map}"));
+    let _master = site.start("m");
+    site.await_matching("fs", "m");
+    site.await_log("m", "`mg`");
+    site.await_log("m", "`tokens`");
+}

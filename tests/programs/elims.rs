@@ -91,3 +91,19 @@ fn a_pool_is_reported_by_its_first_live_host_and_holds_for_all_of_them() {
     drop(first);
     site.await_matching("bigmem && lic == 20", "h2");
 }
+
+#[test]
+fn elims_are_found_by_the_environment_run_in_their_folder_and_cannot_report_the_impossible() {
+    let site = Site::new("", "");
+    let lsf_conf = std::fs::read_to_string(site.folder.path().join("conf/lsf.conf")).unwrap();
+    site.write("conf/lsf.conf", lsf_conf.replace("LSF_SERVERDIR=elims\n", ""));
+    site.elim("helper", "echo 3 scratch 5 ut 9510.08 mem -5");
+    site.elim("elim.calls", "./helper; exec sleep 600");
+    let mut agent = site.command(program("lim-agent"));
+    agent.env("LSF_SERVERDIR", site.folder.path().join("conf/elims"));
+    let _master = site.start_with("m", agent);
+    let host = eventually("it reports", || site.record("m").filter(|host| host["values"]["scratch"] == 5));
+    assert!(host["values"]["ut"].is_null() && host["values"]["mem"].is_null(), "{host}");
+    site.await_log("m", "9510.08");
+    site.await_log("m", "-5");
+}

@@ -170,3 +170,19 @@ fn a_column_of_names_that_holds_something_else_is_refused() {
     sandbox.import("host\nnode[1-2]\n").failed_with("looks like a range");
     sandbox.import("host\na\na\u{200b}\n").failed_with("cannot contain '\\u{200b}'");
 }
+
+#[test]
+fn saved_bhosts_output_with_chosen_fields_gives_slots() {
+    let sandbox = Sandbox::with_hosts("HOST_NAME|STATUS|JL_U|MAX|NJOBS|RUN\nh1|ok|-|64|60|60\n");
+    assert_eq!(sandbox.matching("maxslots == 64 && slots == 4"), "h1");
+    sandbox.run(&["shmtool", "hosts", "-R", "NJOBS > 0"]).failed_with("no resource is called `NJOBS`");
+}
+
+#[test]
+fn the_host_column_can_be_named_and_the_error_suggests_that() {
+    let sandbox = Sandbox::new();
+    sandbox.import("site,rack,mem,node_name\na,r1,10,n1\na,r1,20,n2\n").failed_with("with --host-column");
+    sandbox.run(&["lim-agent", "import", "hosts.csv", "--host-column", "node_name"]).succeeded();
+    assert_eq!(sandbox.matching("mem > 15 && site == a"), "n2");
+    sandbox.import("host,delay_µs\nn1,4\n").failed_with("`µ`");
+}

@@ -51,6 +51,8 @@ pub struct Admitted {
     pub(crate) hosts: Option<NameList>,
     /// The hosts on which it has failed to start. The caller adds them.
     pub avoided_hosts: Vec<Text>,
+    /// Whether it may use hosts that are barred to its user. The caller sets this.
+    pub ignores_bars: bool,
     pub(crate) is_exclusive: bool,
     pub(crate) takes_whole_hosts: bool,
     /// Its own run limit or its queue's default, and then any other that it is under.
@@ -351,6 +353,7 @@ impl Rules {
                 slots[0].iter().map(|slots| *slots.start()).sum(),
             ),
             avoided_hosts: Vec::new(),
+            ignores_bars: false,
             is_exclusive: request.is_exclusive,
             takes_whole_hosts: request.takes_whole_hosts,
             run_limits: self.run_limits(request, queue),

@@ -31,8 +31,8 @@ pub struct Bucket {
     pub draws_in_common: bool,
     pub ways: SmallVec<[Way; 1]>,
     pub lists: HostLists,
-    /// Whether its `-m` leaves just one host.
-    pub names_one_host: bool,
+    /// Whether it may use hosts that are barred to its user, since it has no others to go to.
+    pub ignores_bars: bool,
     pub counters: Vec<Counter>,
     /// By `ACCEPT` expression: what is left of it for these jobs.
     pub verdicts: Arc<[Verdict]>,

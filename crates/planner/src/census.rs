@@ -56,7 +56,7 @@ fn demand(bucket: &Bucket, need: &Need) -> String {
     } = need;
     let counters = Vec::from_iter(bucket.counters.iter().map(|counter| counter.id));
     let of_part = (slots, choices, spread, is_exclusive, takes_whole_hosts, units, resident);
-    format!("{:?}", (of_part, counters, &bucket.consumer.user, bucket.names_one_host, bucket.verdicts.as_ptr()))
+    format!("{:?}", (of_part, counters, &bucket.consumer.user, bucket.ignores_bars, bucket.verdicts.as_ptr()))
 }
 
 impl Census {

@@ -95,7 +95,7 @@ impl World {
             let user = &bucket.consumer.user;
             require(access.users.as_ref().is_none_or(|users| users.contains(user)), Obstacle::OtherUser)?;
             // A bar is lifted in time, so it does not count on an idle cluster.
-            let is_exempt = self.is_idle || bucket.names_one_host;
+            let is_exempt = self.is_idle || bucket.ignores_bars;
             require(is_exempt || !access.barred_users.contains(user), Obstacle::UserBarred)?;
         }
         require(

@@ -75,6 +75,14 @@ impl Planner {
         states.filter(|state| state.is_open && state.slots > 0).count()
     }
 
+    /// Whether every host that a bucket's jobs could use is barred to their user.
+    pub fn has_only_barred_hosts(&self, bucket: BucketId) -> bool {
+        let bucket = self.bucket(bucket);
+        let usable = Sieve::default().ever_usable(&self.world, bucket, 0, &self.rules);
+        let mut accesses = usable.iter().map(|host| self.world.access.get(host.index()));
+        accesses.all(|access| access.is_some_and(|access| access.barred_users.contains(&bucket.consumer.user)))
+    }
+
     /// Every bucket that has been made.
     pub fn buckets(&self) -> impl ExactSizeIterator<Item = BucketId> + use<> {
         (0..self.waiting.len() as u32).map(BucketId)

@@ -36,6 +36,11 @@ impl Job {
     }
 }
 
+/// The same job with no run limit.
+fn endless(job: Job) -> Job {
+    job.with(|request| request.run_limit = None)
+}
+
 /// Hosts with these slots and 100 MB each, of which the first has `rare`; and 6 licences for all.
 fn cluster(slots: &[u32], policy: Policy) -> (Arc<Rules>, Snapshot) {
     let mut schema = Schema::default();
@@ -193,10 +198,9 @@ fn a_host_drains_for_an_exclusive_job_another_database_or_licences_with_or_witho
 
 #[test]
 fn only_the_hosts_that_a_blocked_job_needs_are_held() {
-    let endless = |job: Job| job.with(|request| request.run_limit = None);
     let mut jobs: Vec<_> = (0..3).map(|host| endless(job(1, 1000, 1, &format!("hname == h00{host}")))).collect();
     jobs.push(job(2, 60, 2, "span[hosts=1]"));
-    jobs.extend((0..3).map(|_| job(3, 10, 1, "")));
+    jobs.extend((0..3).map(|_| endless(job(3, 10, 1, ""))));
     let starts: Vec<_> = run(&cluster(&[2; 3], Policy::default()), Discipline::Backfill(1), &jobs)
         .iter()
         .map(|(start, _)| start.unwrap())
@@ -218,4 +222,49 @@ fn a_higher_queue_goes_ahead_of_a_promise_but_takes_other_hosts_first() {
     let urgent = |slots| job(3, 900, slots, "").with(|request| request.queues = vec!["high".into()]);
     let jobs = |slots| [job(1, 600, 1, "rare"), job(2, 60, 2, "rack == 0"), urgent(slots)];
     assert_eq!([2, 3].map(|slots| [1, 2].map(|index| starts(&[1; 4], &jobs(slots), index)[1])), [[601, 3], [903, 3]]);
+}
+
+/// Each job's start on six hosts of four slots.
+fn starts_on_six_hosts(policy: Policy, jobs: &[Job]) -> Vec<u64> {
+    let outcomes = run(&cluster(&[4; 6], policy), Discipline::Backfill(4), jobs);
+    outcomes.iter().map(|(start, _)| start.unwrap()).collect()
+}
+
+#[test]
+fn no_host_is_held_for_a_job_that_its_own_limit_blocks() {
+    let each = || Consumers::Each(NameList::of("all"));
+    let twelve = || Limit::new("twelve", Measure::Slots, Bound::Fixed(12.0));
+    for limit in [Limit { users: each(), ..twelve() }, Limit { queues: each(), ..twelve() }] {
+        let other = |request: &mut JobRequest| {
+            request.user = "other".into();
+            request.queues = vec!["low".into()];
+        };
+        let first = job(1, 9000, 12, "").with(|request| request.queues = vec!["high".into()]);
+        let jobs = [first.clone(), first, job(2, 9000, 12, "").with(other)].map(endless);
+        assert_eq!(starts_on_six_hosts(Policy { limits: vec![limit], ..Policy::default() }, &jobs), [1, 9001, 2]);
+    }
+}
+
+#[test]
+fn a_job_for_one_whole_host_does_not_wait_for_the_host_of_a_long_job() {
+    let mut jobs = vec![job(1, 100_000, 1, "rare"), job(10, 5, 4, "span[hosts=1]")];
+    // Three arrive in each second for each that the farm can run.
+    jobs.extend((0..3000).map(|index| job(1 + index / 36, 2 + index % 2, 1, "")));
+    jobs[1].request.queues = vec!["high".into()];
+    let jobs: Vec<_> = jobs.into_iter().map(endless).collect();
+    let start = starts_on_six_hosts(Policy::default(), &jobs)[1];
+    assert!(start <= 20, "{start}");
+}
+
+#[test]
+fn beside_an_endless_job_short_jobs_pass_a_wide_one_and_no_slot_idles_without_bound() {
+    let endless_for = 1_000_000;
+    let mut jobs = vec![endless(job(1, endless_for, 1, "")), endless(job(2, 60, 24, ""))];
+    jobs.extend([job(3, 3600, 1, ""), endless(job(3, 5000, 1, ""))]);
+    // Short jobs go on arriving after the endless one has ended.
+    jobs.extend((0..3000).map(|index| job(endless_for - 5000 + 10 * index, 200, 1, "")));
+    let starts = starts_on_six_hosts(Policy::default(), &jobs);
+    assert_eq!(starts[2], 3);
+    assert!((4..=3700).contains(&starts[3]), "{}", starts[3]);
+    assert!((endless_for..=endless_for + 201).contains(&starts[1]), "{}", starts[1]);
 }

@@ -5,12 +5,14 @@ use std::{
     time::{Duration, Instant},
 };
 
+use parking_lot::Mutex;
 use tokio::{sync::watch, time::timeout};
 use tokio_stream::{StreamExt, wrappers::WatchStream};
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::{
-    Assignment, Error, Master, Peer, RemoteAgent, Report, Session, delay::Delays, snapshot::Sharing, tunnel, wire,
+    Error, Master, Notice, Peer, RemoteAgent, Report, Session, connections::Connections, delay::Delays,
+    snapshot::Sharing, tunnel, wire,
 };
 
 /// The time that a peer has to prove itself, and to say what a call is for.
@@ -20,6 +22,9 @@ const MOST_REPORTS_PER_SECOND: u32 = 2000;
 pub struct Conversation<M> {
     pub master: Arc<M>,
     pub sharing: Arc<Sharing>,
+    pub connections: Arc<Mutex<Connections>>,
+    /// The task that serves this peer's connection.
+    pub connection: tokio::task::Id,
     pub peer: Peer,
 }
 
@@ -52,10 +57,9 @@ impl<M: Master> wire::master_server::Master for Conversation<M> {
                 format!("{claimed:.255}")
             ))));
         }
-        let (delays, (sender, replies)) = (Delays::new(Instant::now()), watch::channel(None));
-        let outbox = move |reply: Result<Assignment, Error>| {
-            _ = sender.send(Some(reply.map(Into::into).map_err(|reason| Status::aborted(reason.0))))
-        };
+        let delays = Delays::new(Instant::now());
+        let (sender, replies) = watch::channel(None);
+        let outbox = move |notice| sender.send_modify(|reply| update_reply(reply, notice));
         let session = master
             .clone()
             .open(
@@ -64,11 +68,12 @@ impl<M: Master> wire::master_server::Master for Conversation<M> {
                 Box::new(outbox.clone()),
             )
             .map_err(|reason| self.refuse(reason))?;
+        self.connections.lock().promote(&host, self.connection);
         let address = self.peer.address;
         tokio::spawn(async move {
             if let Err(reason) = receive(messages, session, delays).await {
                 master.refused(address, &Error(format!("host `{host}` is cut off: {reason}")));
-                outbox(Err(reason));
+                outbox(Notice::Ended(reason));
             }
         });
         Ok(Response::new(Box::pin(WatchStream::new(replies).filter_map(|reply| reply))))
@@ -97,6 +102,19 @@ impl<M: Master> wire::master_server::Master for Conversation<M> {
     async fn get_snapshot(&self, _: Request<wire::Empty>) -> Result<Response<Self::GetSnapshotStream>, Status> {
         self.master.admit(&self.peer).map_err(|reason| self.refuse(reason))?;
         self.sharing.reply(&*self.master).await
+    }
+}
+
+/// Only the latest reply is kept for an agent that is slow to read, so each one holds the whole assignment.
+fn update_reply(reply: &mut Option<Result<wire::Assignment, Status>>, notice: Notice) {
+    match notice {
+        Notice::Assigned(assignment) => *reply = Some(Ok(assignment.into())),
+        Notice::RivalRefused(address) => {
+            if let Some(Ok(assignment)) = reply {
+                assignment.refused_rival = address.to_string();
+            }
+        }
+        Notice::Ended(reason) => *reply = Some(Err(Status::aborted(reason.0))),
     }
 }
 

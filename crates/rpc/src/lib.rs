@@ -5,6 +5,7 @@
 //! only when it does, which leaves a usual report at a clock and eleven numbers. Wire types stop at this crate.
 
 mod authority;
+mod connections;
 mod conversation;
 mod delay;
 pub mod frames;
@@ -21,7 +22,7 @@ mod wire;
 pub use authority::{Authority, Enrolment, Fingerprint, Register};
 pub use link::{Link, Target};
 pub use local::{LocalAgent, Reread, accept, asynchronous, fetch_snapshot, request_reconfiguration, serve_local};
-pub use master::{Master, Outbox, Peer, RemoteAgent, Session};
+pub use master::{Master, Notice, Outbox, Peer, RemoteAgent, Session};
 pub use report::{Assignment, Description, Externals, INTERVALS, Report};
 pub use server::{listen, serve};
 pub use snapshot::{Encoded, SnapshotSource};

@@ -139,9 +139,12 @@ impl Link {
             *self.client.lock() = Ok(client);
             tracing::info!("reporting to {}:{} as {}", target.master, target.port, target.host);
             loop {
-                assign(
-                    assignments.message().await?.ok_or_else(|| Error("the master ended the session".into()))?.into(),
-                );
+                let reply = assignments.message().await?.ok_or_else(|| Error("the master ended the session".into()))?;
+                if !reply.refused_rival.is_empty() {
+                    let rival = &reply.refused_rival;
+                    tracing::warn!("another agent, at {rival}, also claims to be {}, and is refused", target.host);
+                }
+                assign(reply.into());
             }
         };
         tokio::select! {

@@ -1,6 +1,10 @@
 //! What the server needs of the master's agent.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
 
 use model::HostName;
 use tokio::net::UnixStream;
@@ -25,8 +29,18 @@ pub struct RemoteAgent {
     pub instance: u64,
 }
 
-/// Takes a host's assignments to it, or the reason why its session is over.
-pub type Outbox = Box<dyn Fn(Result<Assignment, Error>) + Send>;
+/// What the master has to say to an agent.
+pub enum Notice {
+    /// What its ELIMs are to do from now on.
+    Assigned(Assignment),
+    /// An agent at this address has asked for its name, and has been refused.
+    RivalRefused(IpAddr),
+    /// Its session is over, for this reason.
+    Ended(Error),
+}
+
+/// Takes notices to an agent.
+pub type Outbox = Box<dyn Fn(Notice) + Send>;
 
 /// What the master's agent does with its peers.
 pub trait Master: SnapshotSource {

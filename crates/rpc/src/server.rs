@@ -1,14 +1,13 @@
-//! The master's end. Whatever a peer does or fails to do, it holds one connection with bounded buffers.
+//! The master's end. Whatever a peer does or fails to do, it holds at most two connections with bounded buffers.
 
 use std::{
-    collections::{VecDeque, hash_map::Entry},
+    collections::VecDeque,
     io,
     net::{Ipv4Addr, SocketAddr},
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use ahash::AHashMap;
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
     service::TowerToHyperService,
@@ -25,6 +24,7 @@ use tokio_rustls::server::TlsStream;
 
 use crate::{
     Error, Fingerprint, Master, MasterIdentity, Peer,
+    connections::Connections,
     conversation::{Conversation, GREETING_TIME},
     snapshot::Sharing,
     tunnel::MOST_STREAMS,
@@ -59,8 +59,7 @@ struct Server<M> {
     master: Arc<M>,
     identity: MasterIdentity,
     sharing: Arc<Sharing>,
-    /// Each host's newest connection. An older one is probably a half that a partition left behind.
-    connections: Mutex<AHashMap<HostName, AbortHandle>>,
+    connections: Arc<Mutex<Connections>>,
 }
 
 /// Receives agents for ever.
@@ -70,7 +69,7 @@ pub async fn serve(
     master: Arc<impl Master>,
 ) -> io::Result<()> {
     let listener = TcpListener::from_std(listener)?;
-    let server = Arc::new(Server { master, identity, sharing: Arc::default(), connections: Mutex::default() });
+    let server = Arc::new(Server { master, identity, sharing: Arc::default(), connections: Arc::default() });
     let mut strangers = VecDeque::<(Instant, AbortHandle)>::new();
     loop {
         // A handle keeps its task's memory, even once that has ended.
@@ -129,7 +128,7 @@ impl<M: Master> Server<M> {
                 // Held meanwhile, so that a connection which ends at once still finds itself listed.
                 let mut connections = self.connections.lock();
                 let connection = tokio::spawn(self.clone().attend(host.clone(), stream, peer)).abort_handle();
-                connections.insert(host, connection).inspect(AbortHandle::abort);
+                connections.add(host, connection);
             }
             // It stays a stranger, for just long enough to be told why.
             Err(_) => _ = timeout(Duration::from_secs(2), Box::pin(self.converse(stream, peer))).await,
@@ -138,15 +137,17 @@ impl<M: Master> Server<M> {
 
     async fn attend(self: Arc<Self>, host: HostName, stream: TlsStream<TcpStream>, peer: Peer) {
         self.converse(stream, peer).await;
-        if let Entry::Occupied(listed) = self.connections.lock().entry(host)
-            && listed.get().id() == tokio::task::id()
-        {
-            listed.remove();
-        }
+        self.connections.lock().remove(&host, tokio::task::id());
     }
 
     async fn converse(&self, stream: TlsStream<TcpStream>, peer: Peer) {
-        let conversation = Conversation { master: self.master.clone(), sharing: self.sharing.clone(), peer };
+        let conversation = Conversation {
+            master: self.master.clone(),
+            sharing: self.sharing.clone(),
+            connections: self.connections.clone(),
+            connection: tokio::task::id(),
+            peer,
+        };
         let service = MasterServer::new(conversation).max_decoding_message_size(wire::MAX_REPORT_BYTES);
         let mut http = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
         http.timer(TokioTimer::new())

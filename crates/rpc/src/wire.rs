@@ -113,6 +113,7 @@ impl From<report::Assignment> for Assignment {
             block_nanoseconds: settings.block_time.as_nanos() as u64,
             most_restarts: settings.most_restarts,
             max_age_nanoseconds: settings.max_age.map(|age| age.as_nanos() as u64),
+            refused_rival: String::new(),
         }
     }
 }

@@ -17,12 +17,19 @@ pub enum Command {
     /// Let hosts take no more jobs; those that run there go on
     Hclose(Hosts),
     /// Check the lsb.* files
-    Ckconfig,
+    Ckconfig {
+        /// Show every message, which is also the default
+        #[arg(short = 'v')]
+        _verbose: bool,
+    },
     /// Have the scheduler read the lsb.* files again
     Reconfig {
         /// Ask no questions, which is also the default
         #[arg(short = 'f')]
         _force: bool,
+        /// Show every message, which is also the default
+        #[arg(short = 'v')]
+        _verbose: bool,
     },
     /// Show the settings of lsf.conf
     Showconf {
@@ -107,7 +114,7 @@ impl Command {
             }
             Command::Rc(_) => (Vec::new(), "There are no providers: Loadstone does not start hosts."),
             Command::Reconfig { .. } => (cluster.ask(&Request::Reconfigure)?, "The new configuration is in force."),
-            Command::Ckconfig => return check_configuration(cluster, out),
+            Command::Ckconfig { .. } => return check_configuration(cluster, out),
         };
         print_warnings(&warnings, out)?;
         Ok(out.line(verdict)?)

@@ -138,6 +138,9 @@ impl Classes {
     ) -> Option<BucketId> {
         let mut admitted = self.key(class).admitted(rules).ok()?;
         admitted.avoided_hosts = hosts;
+        // A job with a bad path would otherwise wait for a bar to end before it could fail with the cause.
+        let bucket = planner.bucket_for(&admitted).ok()?;
+        admitted.ignores_bars = planner.has_only_barred_hosts(bucket);
         planner.bucket_for(&admitted).ok()
     }
 

@@ -1,15 +1,27 @@
 //! Real jobs, on a cluster whose master is `m`.
 
 mod accounts;
+mod bad_hosts;
+mod command_lines;
 mod control;
 mod faults;
+mod habits;
+mod memory;
+mod other_releases;
+mod processes;
 mod queries;
+mod reconfiguring;
 mod recovery;
+mod restoring;
 mod running;
+mod selection;
+mod site_files;
 mod starvation;
 mod submitting;
 
 use std::{fs, process::Command};
+
+use nix::{sys::signal::Signal, unistd::Pid};
 
 use crate::{site::*, support::*};
 
@@ -53,6 +65,12 @@ impl Farm {
 
     pub fn batch_file(&self, name: &str, text: &str) {
         self.write(&format!("conf/lsbatch/farm/configdir/{name}"), text);
+    }
+
+    /// Builds `c/NAME.c` as `./NAME`.
+    pub fn compile(&self, name: &str) {
+        let source = format!("{}/tests/programs/batch/c/{name}.c", env!("CARGO_MANIFEST_DIR"));
+        Ran::of(self.command("cc").args([&source, "-o", name])).succeeded();
     }
 
     /// Kills any that runs.
@@ -149,6 +167,16 @@ pub fn number_in(text: &str) -> String {
 
 pub fn is_alive(pid: &str) -> bool {
     procfs::process::Process::new(pid.parse().unwrap()).is_ok_and(|process| process.is_alive())
+}
+
+/// What is in the names of a host's supervisors' files in /dev/shm.
+pub fn spool_role(host: &str) -> String {
+    format!("b-{:08x}", host.parse::<model::HostName>().unwrap().key() as u32)
+}
+
+/// The process may have gone.
+pub fn send(pid: i32, signal: Signal) {
+    nix::sys::signal::kill(Pid::from_raw(pid), signal).ok();
 }
 
 impl Ran {

@@ -205,3 +205,12 @@ fn a_host_refuses_more_commands_than_its_link_can_carry() {
     drop(callers);
     eventually("there is room again", || (ask().code == Some(0)).then_some(()));
 }
+
+#[test]
+fn a_job_far_back_on_a_full_farm_is_told_so_in_a_plain_sentence() {
+    let farm = Farm::new();
+    farm.submit(&format!("-J 'a[1-5000]' '{UNTIL_GO}'"));
+    farm.await_fields("stat", "'1[2]'", "RUN");
+    let reason = farm.fields("pend_reason", "'1[5000]'");
+    assert!(reason.contains("all 2 slots are in use") && !reason.contains("allows 0"), "{reason}");
+}

@@ -1,7 +1,5 @@
 //! Daemons that die, hosts that fall silent, and a disk that fills.
 
-use nix::{sys::signal::Signal, unistd::Pid};
-
 use super::*;
 
 fn counted(name: &str, code: u8) -> String {
@@ -45,7 +43,9 @@ fn wishes_made_while_the_agent_was_away_are_carried_out() {
 fn a_job_whose_supervisor_dies_is_lost_and_never_run_again() {
     let mut farm = Farm::new();
     let kill_supervisors = |farm: &Farm| {
-        farm.supervisors().iter().for_each(|it| nix::sys::signal::kill(Pid::from_raw(it.pid), Signal::SIGKILL).unwrap())
+        for supervisor in farm.supervisors() {
+            send(supervisor.pid, Signal::SIGKILL);
+        }
     };
     let lost = "TERM_UNKNOWN: job lost, because its host started again or its supervisor died";
     farm.write("daemon", format!("echo $$ > $1; {UNTIL_GO}"));
