@@ -2,6 +2,7 @@
 
 mod agents;
 mod batch;
+mod clocks;
 mod configuration;
 mod elims;
 mod import;

@@ -1,6 +1,6 @@
 //! One story of partitions, deaths and deletions, told on network namespaces and on loopback.
 
-use std::{path::Path, process::Command, sync::Arc, time::Instant};
+use std::{process::Command, sync::Arc, time::Instant};
 
 use nix::sys::signal::Signal;
 
@@ -85,18 +85,6 @@ fn site_on(address: &str) -> Site {
     site
 }
 
-/// An agent under libfaketime, which leaves two files behind when it is killed.
-struct Faked(Daemon);
-
-impl Drop for Faked {
-    fn drop(&mut self) {
-        self.0.0.kill().and_then(|()| self.0.0.wait()).ok();
-        ["faketime_shm", "sem.faketime_sem"]
-            .iter()
-            .for_each(|name| _ = std::fs::remove_file(format!("/dev/shm/{name}_{}", self.0.0.id())));
-    }
-}
-
 fn tell_the_story(site: &Site, network: &impl Network) {
     let start = |host| site.start_with(host, network.agent(site, host));
     let all_are_ok = || site.await_matching("status == ok", "h1 h2 h3 m");
@@ -150,36 +138,4 @@ fn the_cluster_rides_out_every_outage_on_loopback() {
 fn the_cluster_rides_out_every_outage_in_network_namespaces() {
     let site = site_on("10.0.0.1");
     tell_the_story(&site, &Namespaces::new(&site));
-}
-
-#[test]
-#[ignore = "needs libfaketime"]
-fn a_step_of_the_wall_clock_changes_no_hosts_status() {
-    let library = format!("/usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", std::env::consts::ARCH);
-    assert!(Path::new(&library).exists(), "{library} is missing");
-    let site = site_on("127.0.0.1");
-    site.write("clock", "+0");
-    let [_master, first, _second, _third] = HOSTS.map(|host| {
-        // libfaketime steps an agent's wall clock when the file `clock` changes, and leaves the machine's alone.
-        let mut agent = site.command(program("lim-agent"));
-        agent.envs([
-            ("LD_PRELOAD", &*library),
-            ("FAKETIME_TIMESTAMP_FILE", "clock"),
-            ("FAKETIME_NO_CACHE", "1"),
-            ("DONT_FAKE_MONOTONIC", "1"),
-        ]);
-        Faked(site.start_with(host, agent))
-    });
-    let age = |host| site.record(host).and_then(|record| record["age_seconds"].as_f64()).unwrap();
-    site.await_matching("status == ok", "h1 h2 h3 m");
-    for step in ["-1y", "+1y"] {
-        site.write("clock", step);
-        let stepped = Instant::now();
-        eventually("all have reported since the step", || {
-            HOSTS.iter().all(|host| stepped.elapsed().as_secs_f64() > age(host) + 0.3).then_some(())
-        });
-        site.await_matching("status == ok", "h1 h2 h3 m");
-    }
-    first.0.signal(Signal::SIGSTOP);
-    site.await_status("h1", "unavail");
 }

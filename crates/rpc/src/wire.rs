@@ -126,3 +126,62 @@ impl From<Assignment> for report::Assignment {
         report::Assignment { resources: wire.resources.into_iter().map(Text::from).collect(), settings }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use prost::Message;
+
+    use super::*;
+
+    fn assert_pinned<T: Message + Default + PartialEq + std::fmt::Debug>(message: T, bytes: &[u8]) {
+        assert_eq!(message.encode_to_vec().escape_ascii().to_string(), bytes.escape_ascii().to_string());
+        let with_unknown_field = [bytes, b"\xf8\x07\x01"].concat();
+        assert_eq!(T::decode(&*with_unknown_field).unwrap(), message);
+    }
+
+    #[test]
+    fn the_messages_of_version_2_keep_their_bytes() {
+        let hello = FromAgent { host: "h".into(), version: 2, instance: 1, ..FromAgent::default() };
+        assert_pinned(hello, b"\x12\x01h\x38\x02\x41\x01\0\0\0\0\0\0\0");
+
+        let values = vec![Pair { name: "a".into(), value: "b".into() }];
+        let report = FromAgent {
+            clock: 1,
+            description: Some(Description { interval_nanoseconds: 5, values: values.clone() }),
+            externals: Some(Externals { elims: vec!["e".into()], values, restarts: 3 }),
+            load: vec![0.0],
+            elim_ages: vec![0.0],
+            ..FromAgent::default()
+        };
+        assert_pinned(
+            report,
+            b"\x09\x01\0\0\0\0\0\0\0\x1a\x0a\x08\x05\x12\x06\x0a\x01a\x12\x01b\
+              \x22\x0d\x0a\x01e\x12\x06\x0a\x01a\x12\x01b\x18\x03\
+              \x2a\x08\0\0\0\0\0\0\0\0\x32\x08\0\0\0\0\0\0\0\0",
+        );
+
+        let assignment = Assignment {
+            resources: vec!["r".into()],
+            block_nanoseconds: 1,
+            most_restarts: Some(2),
+            max_age_nanoseconds: Some(3),
+            refused_rival: "x".into(),
+        };
+        assert_pinned(assignment, b"\x0a\x01r\x10\x01\x18\x02\x20\x03\x2a\x01x");
+        assert_pinned(Chunk { data: vec![7].into() }, b"\x0a\x01\x07");
+        assert_pinned(Reconfiguration { is_only_slots: true }, b"\x08\x01");
+
+        let snapshot = Snapshot {
+            schema_json: "{}".into(),
+            hosts: vec!["h".into()],
+            strings: vec!["s".into()],
+            ages: vec![0.0],
+            columns: vec![Column { cells: vec![0.0], having: vec![1], exclusive: vec![2] }],
+        };
+        assert_pinned(
+            snapshot,
+            b"\x0a\x02{}\x12\x01h\x1a\x01s\x22\x08\0\0\0\0\0\0\0\0\x2a\x1e\x0a\x08\0\0\0\0\0\0\0\0\
+              \x12\x08\x01\0\0\0\0\0\0\0\x1a\x08\x02\0\0\0\0\0\0\0",
+        );
+    }
+}
