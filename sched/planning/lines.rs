@@ -67,7 +67,9 @@ impl Intake<'_> {
             for (&(number, _), submission) in texts.iter().zip(submissions) {
                 let jobs = submission.map_err(in_words).and_then(|Submission { spec, unapplied, .. }| {
                     let admission = admissions[&spec.request].as_ref().map_err(Arc::clone)?;
-                    admission.warnings.iter().for_each(|warning| warn(format!("line {number}: {warning}")));
+                    for warning in &admission.warnings {
+                        warn(format!("line {number}: {warning}"));
+                    }
                     unapplied.iter().for_each(|option| warn(format!("line {number}: {option}: not applied")));
                     self.enqueue(spec, admission, &mut count, planner).map_err(in_words)
                 });

@@ -37,7 +37,9 @@ pub fn run(cluster: &Cluster, arguments: &Arguments, out: &mut Output) -> Result
     let (file, mut tables, now) = (TextFile::read(&arguments.file)?, cluster.tables()?, cli::now());
     let (texts, snapshot) = (file.entries().collect_vec(), tables.refresh(&Workers::ALONE)?);
     let Standing { rules, warnings, ledger } = cluster.standing(snapshot)?;
-    warnings.iter().for_each(warn);
+    for warning in &warnings {
+        warn(warning);
+    }
     let [(discipline, order)] = arguments.policy.all(rules.policy().discipline)?[..] else {
         bail!(cli::WrongCall("a plan has one policy, depth and order; `sched simulate` compares several"));
     };

@@ -18,6 +18,8 @@ const QUICK_FAILURE_MILLIS: u64 = 10_000;
 /// With so many such failures in a row a host is suspect, and is no longer a standard for the others.
 const SUSPECT_STREAK: u32 = 3;
 const MIN_BAR_STREAK: u32 = 5;
+/// A host that runs jobs without a failure while another fails so many is sound, whatever failed on it before.
+const OUTLASTED_FAILURES: usize = 10;
 /// A host is barred when its streak would be less likely than this at the other hosts' rate of failure.
 const MAX_CHANCE: f64 = 1e-6;
 /// If more hosts than this are suspect, and more than are not, the jobs are at fault.
@@ -78,6 +80,9 @@ impl Outcome {
 struct HostRecord {
     dispatched: u64,
     failed: u64,
+    running: u64,
+    /// Its latest failures, the newest last, each by its place from 1 among the failures on all hosts.
+    latest_failures: [u64; OUTLASTED_FAILURES],
     /// The failures since the last job that ran.
     streak: u32,
     /// How many bars have run their full time.
@@ -104,6 +109,7 @@ struct Bar {
 struct WorkRecord {
     hosts: AHashMap<HostName, HostRecord>,
     standard: Standard,
+    failure_count: u64,
     /// The open hosts that its jobs could use, counted when a host last became a candidate for a bar.
     usable_hosts: usize,
     bars: AHashMap<HostName, Bar>,
@@ -129,6 +135,26 @@ impl WorkRecord {
         }
         self.hosts.insert(host.clone(), record);
         record
+    }
+
+    /// Clears the record of each host whose jobs have outlasted the latest failures of `failing`. The earlier failures
+    /// were then the jobs' own fault, as when a user has mended a script, and would hide a bad host until too late.
+    fn clear_sound_hosts(&mut self, failing: &HostRecord) {
+        let [since, ..] = failing.latest_failures;
+        let mut sound = Vec::new();
+        for (host, record) in &self.hosts {
+            let [.., last_failure] = record.latest_failures;
+            if record.failed > 0 && record.running > 0 && last_failure < since && !self.bars.contains_key(host) {
+                sound.push(host.clone());
+            }
+        }
+        for host in &sound {
+            self.change(host, |record| {
+                record.dispatched = record.running;
+                record.failed = 0;
+                record.streak = 0;
+            });
+        }
     }
 
     fn suspect_hosts(&self) -> usize {
@@ -182,6 +208,7 @@ impl Failures {
         let record = self.records.entry(work).or_insert_with(|| WorkRecord {
             hosts: AHashMap::new(),
             standard: Standard::default(),
+            failure_count: 0,
             usable_hosts: 0,
             bars: AHashMap::new(),
             last_used: now,
@@ -191,7 +218,10 @@ impl Failures {
     }
 
     pub fn note_dispatch(&mut self, work: Work, host: &HostName, now: Instant) {
-        self.record(work, now).change(host, |record| record.dispatched += 1);
+        self.record(work, now).change(host, |record| {
+            record.dispatched += 1;
+            record.running += 1;
+        });
     }
 
     /// Gives the host's streak of failures. `usable_hosts` counts the open hosts that the job could have used.
@@ -204,15 +234,25 @@ impl Failures {
         now: Instant,
     ) -> u32 {
         let work = self.record(work, now);
-        let record = work.change(host, |record| match outcome {
-            Outcome::FailedAtOnce(_) => {
-                record.failed += 1;
-                record.streak += 1;
+        let failure_number = work.failure_count + 1;
+        let record = work.change(host, |record| {
+            record.running = record.running.saturating_sub(1);
+            match outcome {
+                Outcome::FailedAtOnce(_) => {
+                    record.failed += 1;
+                    record.streak += 1;
+                    record.latest_failures[0] = failure_number;
+                    record.latest_failures.rotate_left(1);
+                }
+                Outcome::Ran => record.streak = 0,
+                Outcome::Inconclusive => {}
             }
-            Outcome::Ran => record.streak = 0,
-            Outcome::Inconclusive => {}
         });
         let Outcome::FailedAtOnce(last_failure) = outcome else { return record.streak };
+        work.failure_count = failure_number;
+        if record.streak as usize >= OUTLASTED_FAILURES {
+            work.clear_sound_hosts(&record);
+        }
         let mut has_changed = work.lift_bars(now);
         if work.stands_out(&record) && !work.bars.contains_key(host) {
             work.usable_hosts = usable_hosts();
@@ -319,6 +359,19 @@ mod tests {
         assert!(!trial.run(0, true));
         trial.wait(FIRST_BAR_TIME);
         assert_eq!([trial.run(0, false), trial.run(0, true)], [true, true]);
+    }
+
+    #[test]
+    fn earlier_failures_on_every_host_do_not_hide_a_bad_one() {
+        let mut trial = Trial::on(4);
+        for job in 0..1000 {
+            trial.run(job % 4, true);
+        }
+        for host in ["h1", "h2", "h3"] {
+            let work = Work { user: "user".into(), program: Program(0) };
+            trial.failures.note_dispatch(work, &host.parse().unwrap(), trial.now);
+        }
+        assert_eq!((0..300).filter(|_| trial.run(0, true)).count(), OUTLASTED_FAILURES);
     }
 
     #[test]

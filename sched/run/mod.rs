@@ -67,13 +67,14 @@ pub fn run(cluster: Cluster) -> Result<()> {
     let outcome = runtime.block_on(async {
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         tokio::select! {
-            outcome = serve(cluster, store, server, inbox) => outcome,
+            outcome = serve(cluster, store.clone(), server, inbox) => outcome,
             _ = interrupt.recv() => Ok(()),
             _ = terminate.recv() => Ok(()),
         }
     });
     runtime.shutdown_background();
-    outcome
+    outcome?;
+    Ok(store.empty_log()?)
 }
 
 async fn serve(

@@ -86,7 +86,9 @@ impl Arguments {
             .snapshot()
             .context("the machine is that of --processors, an SWF header's MaxProcs, or a cluster's tables")?;
         let (rules, warnings) = cluster.rules(Some(&tables))?;
-        warnings.iter().for_each(cli::warn);
+        for warning in &warnings {
+            cli::warn(warning);
+        }
         Ok(Machine::of_site(&tables, rules))
     }
 

@@ -173,9 +173,11 @@ fn a_column_of_names_that_holds_something_else_is_refused() {
 
 #[test]
 fn saved_bhosts_output_with_chosen_fields_gives_slots() {
-    let sandbox = Sandbox::with_hosts("HOST_NAME|STATUS|JL_U|MAX|NJOBS|RUN\nh1|ok|-|64|60|60\n");
-    assert_eq!(sandbox.matching("maxslots == 64 && slots == 4"), "h1");
-    sandbox.run(&["shmtool", "hosts", "-R", "NJOBS > 0"]).failed_with("no resource is called `NJOBS`");
+    for text in ["HOST_NAME|STATUS|JL_U|MAX|NJOBS|RUN\nh1|ok|-|64|60|60\n", "Host Name,Max,NJobs\nh1,64.0,60.0\n"] {
+        let sandbox = Sandbox::with_hosts(text);
+        assert_eq!(sandbox.matching("maxslots == 64 && slots == 4"), "h1");
+        sandbox.run(&["shmtool", "hosts", "-R", "NJOBS > 0"]).failed_with("no resource is called `NJOBS`");
+    }
 }
 
 #[test]

@@ -98,8 +98,8 @@ impl Cluster {
 
     fn open<T: DeserializeOwned>(&self, request: &Request) -> Result<(T, BufReader<UnixStream>)> {
         let tries = self.setting("LSB_NTRIES").and_then(|tries| tries.parse().ok());
-        let (patience, is_endless) =
-            (tries.map_or(PATIENCE, Duration::from_secs), matches!(request, Request::Wait { .. }));
+        let patience = tries.map_or(PATIENCE, Duration::from_secs);
+        let is_endless = matches!(request, Request::Wait { .. });
         let (start, mut has_said, mut was_sent) = (Instant::now(), false, false);
         loop {
             let (stream, timeout) = (self.connect(), (!is_endless).then_some(patience.max(Duration::from_secs(5))));

@@ -260,7 +260,14 @@ impl Planner {
         self.world.access = self.world.reported.roster.names.iter().map(access_of).collect();
         (self.fresh, self.heads) = (None, None);
         self.prospects = Prospects::default();
-        self.backfill.iter_mut().for_each(Backfill::forget_verdicts);
+        if let Some(backfill) = &mut self.backfill {
+            backfill.forget_verdicts();
+            backfill.follow_reachability(
+                &self.world.reported.roster,
+                |host| self.world.access[host.index()].is_unreachable,
+                |job, bucket| self.waiting[bucket.0 as usize].contains_key(&job),
+            );
+        }
     }
 
     /// Takes over what the planner that this one replaces knew beyond its jobs: the labels that `prefer` goes by, and

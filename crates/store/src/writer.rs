@@ -49,7 +49,8 @@ impl Store {
         };
         // A file that was made without that mode gets it only by being written anew.
         if store.pragma("auto_vacuum")? != INCREMENTAL_VACUUM {
-            store.records.0.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?;
+            store.records.0.execute_batch("VACUUM")?;
+            store.empty_log()?;
         }
         Ok(store)
     }
@@ -83,9 +84,14 @@ impl Store {
         connection.prepare_cached("COMMIT")?.execute([])?;
         if log_bytes > MAX_LOG_BYTES {
             // The changes are safe whether this works or not, and the next commit tries again.
-            connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").ok();
+            self.empty_log().ok();
         }
         Ok(())
+    }
+
+    /// Moves the write-ahead log into jobs.db, so that this file alone can be copied or replaced.
+    pub fn empty_log(&self) -> Result<(), Error> {
+        Ok(self.records.0.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
     }
 
     /// Gives some free pages back to the file system, if there are many. Call it now and then, before a commit.

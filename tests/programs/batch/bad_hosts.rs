@@ -51,6 +51,21 @@ fn a_host_on_which_jobs_fail_at_once_gets_no_more_of_them_and_says_why() {
 }
 
 #[test]
+fn a_bad_host_is_found_after_and_among_jobs_that_fail_by_their_own_fault() {
+    let (farm, _agents) = four_hosts("");
+    farm.write(
+        "job",
+        format!("[ $LSB_HOSTS = h2 ] && exit 127; [ $(($LSB_JOBINDEX % $1)) = 0 ] && exit 1; {UNTIL_GO}"),
+    );
+    farm.lsf("bsub -K -J 'typo[1-60]' sh job 1");
+    let job = farm.submit("-J 'mended[1-300]' sh job 2");
+    eventually("the host is barred", || farm.read("sched.log").contains("host `h2` gets no more jobs").then_some(()));
+    let lost = farm.fields("exit_code", &job).split(',').filter(|&code| code == "127").count();
+    assert!(lost <= 40, "{lost}");
+    farm.out("bkill 0");
+}
+
+#[test]
 fn jobs_that_fail_everywhere_close_no_host() {
     let (farm, _agents) = four_hosts("");
     farm.lsf("bsub -K -J 'a[1-300]' exit 3");

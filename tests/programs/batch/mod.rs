@@ -59,6 +59,17 @@ impl Farm {
         self
     }
 
+    /// A farm whose agent is started by this shell line, in which `"$0" "$@"` is its command.
+    pub fn with_agent_under(line: &str) -> Self {
+        let mut farm = Farm::configured("", &[]);
+        let mut command = farm.command("sh");
+        command.args(["-c", line]).arg(program("lim-agent"));
+        farm.master = Some(farm.start_with("m", command));
+        farm.start_scheduler();
+        farm.await_host("m", "ok");
+        farm
+    }
+
     pub fn new() -> Self {
         Farm::configured("", &[]).started()
     }

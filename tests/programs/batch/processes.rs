@@ -57,12 +57,7 @@ fn a_job_waits_for_the_other_end_of_a_fifo_and_can_be_killed_meanwhile() {
 
 #[test]
 fn a_job_gets_the_limit_on_open_files_that_the_agent_was_started_with() {
-    let mut farm = Farm::configured("", &[]);
-    let mut command = farm.command("sh");
-    command.args(["-c", "ulimit -Sn 200; exec \"$0\" \"$@\""]).arg(program("lim-agent"));
-    farm.master = Some(farm.start_with("m", command));
-    farm.start_scheduler();
-    farm.await_host("m", "ok");
+    let farm = Farm::with_agent_under("ulimit -Sn 200; exec \"$0\" \"$@\"");
     farm.out("bsub -K 'ulimit -Sn > limit'");
     assert_eq!(farm.read("limit"), "200\n");
 }

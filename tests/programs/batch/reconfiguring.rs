@@ -84,3 +84,20 @@ fn a_reservation_stays_when_the_files_are_read_again_or_a_host_joins() {
     farm.await_host("h1", "ok");
     assert_eq!(eventually("it has one still", promise), promised);
 }
+
+#[test]
+fn a_reservation_comes_back_with_an_agent_that_restarts() {
+    let farm = Farm::configured("LOADSTONE_REMOTE_ROOT=Y", &[]).started();
+    farm.enroll("h1");
+    let agent = farm.start("h1");
+    farm.await_host("h1", "ok");
+    farm.await_fields("stat", &farm.submit(&format!("-m m -n 2 -W 60 '{UNTIL_GO}'")), "RUN");
+    farm.submit("-n 4 -W 600 true");
+    farm.submit("-m m -n 2 -W 600 true");
+    let promises = || farm.fields("estimated_start_time", "2 3");
+    let promised = eventually("both have reservations", || Some(promises()).filter(|times| !times.contains('-')));
+    drop(agent);
+    eventually("the second has moved up", || promised.starts_with(promises().split_once(',')?.1).then_some(()));
+    let _agent = farm.start("h1");
+    farm.await_fields("estimated_start_time", "2 3", &promised);
+}

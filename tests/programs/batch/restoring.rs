@@ -42,15 +42,16 @@ fn an_older_store_is_noticed_and_nothing_runs_twice_or_beyond_the_slots() {
     farm.out("badmin hclose m");
     farm.submit("'echo first >> ran'");
     let [store, copy] = [STORE, "copy.db"].map(|name| farm.folder.path().join(name));
-    rusqlite::Connection::open(&store).unwrap().execute("VACUUM INTO ?1", [copy.to_str()]).unwrap();
+    farm.scheduler.take().unwrap().stop();
+    fs::copy(&store, &copy).unwrap();
+    farm.start_scheduler();
     farm.out("badmin hopen m");
     farm.await_fields("stat", "1", "DONE");
     farm.submit(&format!("-n 2 'echo second >> ran; {UNTIL_GO}; echo ends >> ran'"));
     eventually("it runs", || farm.read("ran").contains("second").then_some(()));
 
-    farm.scheduler = None;
-    fs::remove_dir_all(store.parent().unwrap()).unwrap();
-    farm.write(STORE, fs::read(copy).unwrap());
+    farm.scheduler.take().unwrap().stop();
+    fs::copy(&copy, &store).unwrap();
     farm.start_scheduler();
     farm.out("badmin hopen m");
     assert_eq!(farm.submit("'echo third >> ran'"), "3");

@@ -37,12 +37,7 @@ fn a_job_has_its_submitters_folder_mask_and_environment_and_lsfs_variables() {
 
 #[test]
 fn a_job_gets_none_of_the_files_that_the_agent_was_started_with() {
-    let mut farm = Farm::configured("", &[]);
-    let mut command = farm.command("sh");
-    command.args(["-c", "exec \"$0\" \"$@\" 7> private"]).arg(program("lim-agent"));
-    farm.master = Some(farm.start_with("m", command));
-    farm.start_scheduler();
-    farm.await_host("m", "ok");
+    let farm = Farm::with_agent_under("exec \"$0\" \"$@\" 7> private");
     farm.out("bsub -K test ! -e /proc/self/fd/7");
 }
 

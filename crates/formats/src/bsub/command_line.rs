@@ -5,11 +5,18 @@
 
 use std::path::Path;
 
+use nix::unistd::{AccessFlags, access};
+
 const SEPARATORS: [&str; 6] = ["|", "|&", "||", "&&", ";", "&"];
 /// Each comes before any that it starts with.
 const REDIRECTIONS: [&str; 8] = ["<<<", ">>", ">|", ">&", "<&", "<>", ">", "<"];
-/// The options by which cut, awk, sort and their like take `;` as the separator of fields.
-const FIELD_SEPARATOR_OPTIONS: [&str; 4] = ["-d", "-F", "-t", "-s"];
+/// The options of `find` whose command ends in a `;` of its own.
+const FIND_ACTIONS: [&str; 4] = ["-exec", "-execdir", "-ok", "-okdir"];
+/// The words that start a command and are no program.
+const SHELL_WORDS: [&str; 20] = [
+    ".", "source", "cd", "pushd", "popd", "echo", "eval", "exec", "exit", "export", "set", "unset", "time", "ulimit",
+    "umask", "wait", "do", "done", "then", "fi",
+];
 
 /// The line for a whole command. Its first word is shell text, unless it is the path of a file.
 pub fn shell_line(words: &[String]) -> String {
@@ -23,7 +30,14 @@ pub fn shell_line(words: &[String]) -> String {
 /// word with variables or patterns.
 pub fn shell_arguments(words: &[String]) -> String {
     let mut spelt = Vec::with_capacity(words.len());
+    let mut is_in_find_action = false;
     for (place, word) in words.iter().enumerate() {
+        if is_in_find_action && [";", r"\;"].contains(&word.as_str()) {
+            is_in_find_action = false;
+            spelt.push(quoted(";"));
+            continue;
+        }
+        is_in_find_action = FIND_ACTIONS.contains(&word.as_str()) || (is_in_find_action && word != "+");
         let is_for_shell = is_bare(word)
             || SEPARATORS.contains(&word.as_str())
             || is_redirection(word)
@@ -58,14 +72,26 @@ fn is_redirection(word: &str) -> bool {
     target.is_some_and(|target| target.is_empty() || is_bare(target))
 }
 
-/// Whether a separator is joined to the end of a word, as in `bsub echo a\; echo b`.
+/// Whether a separator is joined to the end of a word, as in `bsub echo a\; echo b` but not `bsub sed 's/a/b/;' file`.
 fn ends_a_command(word: &str, next: Option<&String>) -> bool {
     let Some(last_word) = [";", "&&", "&"].into_iter().find_map(|separator| word.strip_suffix(separator)) else {
         return false;
     };
-    let is_a_value = FIELD_SEPARATOR_OPTIONS.contains(&last_word) || last_word.ends_with('=');
-    let could_start_a_command = |next: &String| is_bare(next) && !next.starts_with('-');
-    (is_bare(last_word) || is_redirection(last_word)) && !is_a_value && next.is_none_or(could_start_a_command)
+    (is_bare(last_word) || is_redirection(last_word)) && next.is_some_and(|next| starts_a_command(next))
+}
+
+/// Whether a word is a program or an exported function where `bsub` runs, or one of the shell's own.
+fn starts_a_command(word: &str) -> bool {
+    let is_program = |path: &Path| path.is_file() && access(path, AccessFlags::X_OK).is_ok();
+    if word.contains('/') {
+        return is_program(Path::new(word));
+    }
+    let search_path = std::env::var_os("PATH").unwrap_or_default();
+    let is_known = SHELL_WORDS.contains(&word)
+        || std::env::var_os(format!("BASH_FUNC_{word}%%")).is_some()
+        || std::env::split_paths(&search_path).any(|folder| is_program(&folder.join(word)));
+    // A data file may be called `test` or `script`.
+    is_known && (!Path::new(word).is_file() || is_program(Path::new(word)))
 }
 
 #[cfg(test)]
@@ -79,6 +105,8 @@ mod tests {
             (&["echo", "a;", "echo", "b", "&", "wait"], "echo a; echo b & wait"),
             (&["ls", "in[12].txt", "[!a]*", "${HOME}/x"], "ls in[12].txt [!a]* ${HOME}/x"),
             (&["sort in", ">", "out"], "sort in > out"),
+            (&["sed", "s/a/b/;", "data", "x&"], "sed 's/a/b/;' data 'x&'"),
+            (&["find", "-exec", "rm", "{}", ";", ";", "ls"], "find -exec rm '{}' ';' ; ls"),
             (&["cd /tmp;", "pwd"], "cd /tmp; pwd"),
             (
                 &["grep", "a|b", "two words", "$(id)", "", "a{1,2}", "<b>"],

@@ -96,6 +96,8 @@ pub struct Backfill {
     pub drains: Drains,
     /// The reservations of an earlier planner or roster, until the next cycle proves them again.
     carried: Vec<Carried>,
+    /// The reservations that were lost when a host became unreachable, until it is back.
+    interrupted: Vec<Carried>,
     /// Whether promises have been dropped whose jobs may not get a turn in this cycle.
     pub has_broken: bool,
 }
