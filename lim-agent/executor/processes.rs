@@ -18,7 +18,10 @@ use crate::supervisor::{MARK, PROCESS_NAME};
 pub fn living_supervisors(spool: &Spool) -> Result<AHashMap<FileId, Process>> {
     let id_of = |process: &Process| {
         let words = process.cmdline().ok()?;
-        let id = spool.id_of_socket(words.get(2).filter(|_| words[0] == PROCESS_NAME)?)?;
+        if words.first()? != PROCESS_NAME {
+            return None;
+        }
+        let id = spool.id_of_socket(words.get(2)?)?;
         // A child has its supervisor's command line until it has started the job's program.
         let parent = Process::new(process.stat().ok()?.ppid).and_then(|parent| parent.cmdline());
         let is_own = process.status().ok()?.ruid == getuid().as_raw();

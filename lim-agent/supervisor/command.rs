@@ -12,7 +12,7 @@ use std::{
     process::Command,
 };
 
-use formats::bsub::quoted;
+use formats::bsub::{is_plain, quoted};
 use nix::{
     fcntl::{AT_FDCWD, AtFlags},
     sys::signal::Signal,
@@ -94,10 +94,11 @@ pub fn is_front_shell(pid: i32) -> bool {
 
 /// The words of a line that a shell would only split at its blanks and take the single quotes off.
 fn plain_words(line: &str) -> Option<Vec<String>> {
-    let is_plain = |text: &str| text.chars().all(|c| c.is_alphanumeric() || " _-./:=,+@%".contains(c));
+    let is_plain_text = |text: &str| text.chars().all(|c| c == ' ' || is_plain(c));
     // A quote within a quoted word is written `'\''`, and changes nothing about what is quoted.
     let simplified = line.replace(r"'\''", "");
-    simplified.split('\'').step_by(2).all(is_plain).then(|| shlex::split(line))?
+    let mut unquoted = simplified.split('\'').step_by(2);
+    if unquoted.all(is_plain_text) { shlex::split(line) } else { None }
 }
 
 /// Nothing if a shell has to decide what the name means.

@@ -41,7 +41,9 @@ impl Stream {
             fs::create_dir_all(folder).with_context(|| path.display().to_string())?;
         }
         let stream = Stream::open(path, File::options().create(true).append(true))?;
-        if let Some(file) = stream.regular_file().filter(|_| redirect.overwrites) {
+        if redirect.overwrites
+            && let Some(file) = stream.regular_file()
+        {
             file.set_len(0)?;
         }
         Ok(stream)

@@ -60,8 +60,11 @@ fn limit_resident_size(launch: &Launch) -> Result<()> {
     static INHERITED: LazyLock<u64> =
         LazyLock::new(|| getrlimit(Resource::RLIMIT_RSS).map_or(RLIM_INFINITY, |(soft, _)| soft));
     let inherited = *INHERITED;
-    let limit = launch.submitted.effective.memory_limit.filter(|_| launch.memory_enforcement.limits_each_process);
-    Ok(process::set_soft_limit(Resource::RLIMIT_RSS, limit.map_or(inherited, |limit| limit.0.saturating_mul(1024)))?)
+    let bytes = match launch.submitted.effective.memory_limit {
+        Some(limit) if launch.memory_enforcement.limits_each_process => limit.0.saturating_mul(1024),
+        _ => inherited,
+    };
+    Ok(process::set_soft_limit(Resource::RLIMIT_RSS, bytes)?)
 }
 
 /// Does all that touches files, which it must do with the rights of the job's owner.

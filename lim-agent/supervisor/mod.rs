@@ -161,7 +161,9 @@ impl Supervisor {
         {
             self.listener = listener;
         }
-        if let Some(job) = self.job.as_ref().filter(|_| !self.record_path.exists()) {
+        if let Some(job) = &self.job
+            && !self.record_path.exists()
+        {
             job.record.write(&self.record_path).ok();
         }
     }

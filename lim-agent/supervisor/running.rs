@@ -71,7 +71,7 @@ impl Running {
         let launched = launch(id, order, own)?;
         let started = Instant::now();
         let is_memory_enforced = order.memory_enforcement.kills_job || order.submitted.spec.has_hard_memory_limit;
-        let memory_limit = order.submitted.effective.memory_limit.filter(|_| is_memory_enforced);
+        let memory_limit = if is_memory_enforced { order.submitted.effective.memory_limit } else { None };
         Ok(Running {
             launched,
             started,

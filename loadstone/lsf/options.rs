@@ -37,7 +37,9 @@ pub fn respell(mut command: clap::Command, words: Vec<OsString>) -> Result<Vec<O
         let is_value = std::mem::replace(&mut next, Next::Other) == Next::Value;
         let option = text.strip_prefix('-').filter(|rest| !is_value && !rest.is_empty() && !rest.starts_with('-'));
         let Some(option) = option else {
-            command = command.find_subcommand(&text).filter(|_| !is_value).unwrap_or(command);
+            if !is_value && let Some(subcommand) = command.find_subcommand(&text) {
+                command = subcommand;
+            }
             respelt.push(word);
             continue;
         };

@@ -106,7 +106,7 @@ impl Agents {
         let mut events = Vec::new();
         for (host, ids) in table.busy_hosts() {
             let reports = reports_load(table.planner.snapshot(), host);
-            let agent = self.linked.get(host).filter(|_| reports);
+            let agent = if reports { self.linked.get(host) } else { None };
             let may_be_restarting = reports && self.left.contains_key(host);
             for &id in ids {
                 let job = table.job(id).expect("a job on a host has a history");

@@ -104,7 +104,9 @@ impl Scheduler {
         let is_owner = self.table.owner_of(id.number()) == Some(&caller.user);
         let cause = if is_owner { Suspension::Owner } else { Suspension::Administrator };
         let outcome = self.record_now(id, Event::Suspended { cause, by: Some(caller.user.clone()) })?;
-        if let Some(running) = self.table.running_attempt(id).filter(|_| outcome.is_ok()) {
+        if outcome.is_ok()
+            && let Some(running) = self.table.running_attempt(id)
+        {
             self.agents.command(running.host, AgentCommand::Suspend { attempt: running.id });
         }
         Ok(outcome)

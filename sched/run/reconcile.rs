@@ -61,7 +61,9 @@ impl Scheduler {
     pub fn reconcile(&mut self, link: AgentLink, mut hello: AgentHello, mailbox: Mailbox) -> Result<()> {
         let host = &link.host;
         self.startup.unheard.remove(host);
-        if let Some(last) = hello.history.last_dispatch.filter(|_| link.is_fully_trusted()) {
+        if link.is_fully_trusted()
+            && let Some(last) = hello.history.last_dispatch
+        {
             self.table.skip_numbers_to(hello.history.highest_job_number)?;
             if !self.table.knows(last.attempt)? {
                 self.on_store_restored(host, last.attempt)?;

@@ -185,3 +185,15 @@ fn a_resource_that_lsf_shared_does_not_declare_is_only_a_warning() {
     site.await_log("m", "`mg`");
     site.await_log("m", "`tokens`");
 }
+
+#[test]
+fn ego_define_ncpus_says_what_counts_as_a_cpu() {
+    let site = Site::new("EGO_DEFINE_NCPUS=procs", "");
+    site.elim("eslim.cpus", "echo 3 ncpus 64 nprocs 2 ncores 16");
+    let _master = site.start("m");
+    site.await_matching("ncpus == 2 && ncores == 16", "m");
+    let lsf_conf = std::fs::read_to_string(site.folder.path().join("conf/lsf.conf")).unwrap();
+    site.write("conf/lsf.conf", lsf_conf.replace("=procs", "=cores"));
+    site.run(&["loadstone", "lsadmin", "reconfig"]).succeeded();
+    site.await_matching("ncpus == 32", "m");
+}

@@ -345,4 +345,9 @@ impl Job {
     pub fn exit_code(&self) -> Option<i32> {
         Some(self.ending()?.status?.code())
     }
+
+    /// What it used in all, if its host saw it end.
+    pub fn final_usage(&self) -> Option<crate::Usage> {
+        self.ending().filter(|ending| ending.status.is_some()).map(|ending| ending.usage)
+    }
 }

@@ -98,7 +98,8 @@ impl Planner {
         let (start, buckets) =
             (Instant::now(), Vec::from_iter(self.buckets().filter(|&bucket| self.waiting_in(bucket) > 0)));
         self.take_stock(now);
-        (self.heads, self.timings.is_whole) = (None, true);
+        self.heads = None;
+        self.timings.is_whole = true;
         self.undecided.clear();
         let mut matching = self.matching_of_all();
         self.timings.matching += start.elapsed();

@@ -66,7 +66,8 @@ impl Rules {
                     faults.push(format!("queue `{name}`: `{}` in HOSTS is no host or group", item.name));
                 }
             }
-            if let Some(host) = queue.run_limit_host.as_ref().filter(|_| !self.policy.has_absolute_run_limits)
+            if !self.policy.has_absolute_run_limits
+                && let Some(host) = &queue.run_limit_host
                 && cpu_factor_of(host, snapshot).is_err()
             {
                 faults.push(format!("queue `{name}`: `{host}` in RUNLIMIT is no host or model"));

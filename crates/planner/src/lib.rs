@@ -98,7 +98,7 @@ pub struct Access {
     pub is_unreachable: bool,
     /// The only users whose jobs it runs, if not all.
     pub users: Option<Arc<[Text]>>,
-    /// The users whose jobs keep failing on it. It takes only those of their jobs that name it alone with `-m`.
+    /// The users whose jobs keep failing on it. It takes only those of their jobs that have no other host to go to.
     pub barred_users: Vec<Text>,
 }
 

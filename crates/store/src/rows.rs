@@ -31,7 +31,7 @@ pub fn mark_dependency_met(connection: &Connection, number: u32) -> Result<(), E
 
 pub fn put_job(connection: &Connection, id: JobId, job: &Job) -> Result<(), Error> {
     let attempt = job.current_attempt();
-    let usage = job.ending().filter(|ending| ending.status.is_some()).map(|ending| ending.usage);
+    let usage = job.final_usage();
     let values = params![
         id.number(),
         id.index(),

@@ -53,7 +53,7 @@ impl Row {
 
     /// What its host has measured.
     pub fn usage(&self) -> Option<Usage> {
-        self.job.ending().filter(|ending| ending.status.is_some()).map(|ending| ending.usage).or(self.live.usage)
+        self.job.final_usage().or(self.live.usage)
     }
 
     /// Its times up to `now`, or up to its end.

@@ -29,6 +29,9 @@ fn is_foreign(script: &[u8]) -> bool {
 fn cleaned(script: Vec<u8>) -> Vec<u8> {
     let script = if is_foreign(&script) { TextFile::decode("", &script).text.into() } else { script };
     let bare_lines = Directives::of(&String::from_utf8_lossy(&script)).bare_continuations;
+    if bare_lines.is_empty() {
+        return script;
+    }
     let mut commented = Vec::with_capacity(script.len() + bare_lines.len());
     for (number, line) in (1..).zip(script.split_inclusive(|&byte| byte == b'\n')) {
         if bare_lines.binary_search(&number).is_ok() {

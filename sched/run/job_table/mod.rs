@@ -217,7 +217,9 @@ impl JobTable {
         let active = self.active_mut(id);
         active.started = active.started + u32::from(counts_as_started) - u32::from(had_started);
 
-        if let Some(host) = host_before.filter(|_| !after.is_on_a_host()) {
+        if let Some(host) = host_before
+            && !after.is_on_a_host()
+        {
             self.release(id, &host);
             self.choose_retry_bucket(id);
         }

@@ -52,7 +52,8 @@ pub fn quoted(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
 }
 
-fn is_plain(c: char) -> bool {
+/// Whether a character means nothing to a shell.
+pub fn is_plain(c: char) -> bool {
     c.is_alphanumeric() || "_-./:=,+@%".contains(c)
 }
 

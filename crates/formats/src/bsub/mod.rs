@@ -9,7 +9,7 @@ use jobs::{Array, Redirect, Spec};
 use model::{Text, Units};
 
 pub use self::{
-    command_line::{quoted, shell_arguments, shell_line},
+    command_line::{is_plain, quoted, shell_arguments, shell_line},
     directives::{Directive, Directives},
 };
 use crate::{

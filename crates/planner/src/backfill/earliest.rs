@@ -146,7 +146,9 @@ impl Backfill {
                 }
             }
             sweep.advance(before, &mut self.outlook(scene));
-            is_worth_trying.then(|| sweep.heed_ceilings(&self.marks));
+            if is_worth_trying {
+                sweep.heed_ceilings(&self.marks);
+            }
         }
         None
     }

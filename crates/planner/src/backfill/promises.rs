@@ -57,12 +57,16 @@ impl Proof {
         if self.holds_hosts() {
             return place_again(world, bucket, shares);
         }
-        let fits = world.common_costs(bucket, shares).iter().all(|cost| cost.amount <= cost.left);
+        let fits = pools_and_limits_allow(world, bucket, shares);
         if fits {
             world.post_shares(bucket, shares, 1);
         }
         fits
     }
+}
+
+fn pools_and_limits_allow(world: &World, bucket: &Bucket, shares: &[Share]) -> bool {
+    world.common_costs(bucket, shares).iter().all(|cost| cost.amount <= cost.left)
 }
 
 pub struct Promise {
@@ -85,8 +89,8 @@ impl Promise {
 
     /// Whether it holds only a pool or a limit, and that now has enough for the job.
     pub(super) fn now_lacks_only_hosts(&self, scene: &Scene) -> bool {
-        let costs = || scene.world.common_costs(scene.catalogue.get(self.who.bucket), &self.proof.shares);
-        !self.proof.holds_hosts() && costs().iter().all(|cost| cost.amount <= cost.left)
+        let bucket = scene.catalogue.get(self.who.bucket);
+        !self.proof.holds_hosts() && pools_and_limits_allow(scene.world, bucket, &self.proof.shares)
     }
 
     /// Whether it fits beside all else on the timeline, which holds it, as far as the hosts in doubt go.
@@ -239,7 +243,9 @@ impl Backfill {
             (self.timeline(scene), scene.catalogue.get(who.bucket), &proof);
         timeline.travel(window.start, proof.hosts(), scene.catalogue);
         let fits = proof.post_if_it_fits(&mut timeline.world, bucket, shares);
-        fits.then(|| timeline.world.post_shares(bucket, shares, -1));
+        if fits {
+            timeline.world.post_shares(bucket, shares, -1);
+        }
         let holds = fits
             && window.start >= scene.now
             && self.is_eligible(job, scene)
